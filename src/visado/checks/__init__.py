@@ -1,0 +1,1 @@
+"""One module per check. Each defines `Gate`, its keys and figures, and `measure`."""

@@ -1,0 +1,1 @@
+"""Label tables, images, boxes and stored predictions."""

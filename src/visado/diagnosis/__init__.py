@@ -1,0 +1,1 @@
+"""Looks for the cause of a failure. It never changes a verdict."""

@@ -1,0 +1,1 @@
+"""LIME, SHAP and Grad-CAM on an exported model."""

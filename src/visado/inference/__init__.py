@@ -1,0 +1,1 @@
+"""Running models on images, and the cache of their outputs."""

@@ -1,0 +1,1 @@
+"""The plan: what a user writes in thresholds.toml."""

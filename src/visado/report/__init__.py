@@ -1,0 +1,1 @@
+"""Renders stored evidence. Nothing is computed here."""

@@ -1,0 +1,1 @@
+"""One run of a plan under pytest, from collection to the published files."""

@@ -1,0 +1,1 @@
+"""The experiments, one module per check. They ship as `visado.suite`."""
