@@ -1,0 +1,128 @@
+"""The metrics of a yes-or-no decision, their intervals, and their drops between two models."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from visado.stats.bootstrap import interval, resample, unchanged
+from visado.stats.estimate import UNDEFINED, Estimate, Sampling, bounded, ratio
+from visado.stats.proportions import paired_drop, proportion
+
+METRICS = ("sensitivity", "specificity", "ppv", "npv", "accuracy", "f1", "mcc", "youden_j")
+_TP, _FP, _FN, _TN = range(4)
+
+
+class Counts(NamedTuple):
+    tp: int
+    fp: int
+    fn: int
+    tn: int
+
+
+def count(truth: np.ndarray, predicted: np.ndarray) -> Counts:
+    return Counts(*np.bincount(_cells(truth, predicted), minlength=4).tolist())
+
+
+def values(counts: Counts, prevalence: float | None = None) -> dict[str, float]:
+    """Every metric, with no interval. `prevalence` restates PPV, NPV and MCC for another population."""
+    metrics = _metrics(np.array(counts, dtype=float), prevalence)
+    return {name: float(metrics[name]) for name in METRICS}
+
+
+def estimates(
+    truth: np.ndarray, predicted: np.ndarray, sampling: Sampling, prevalence: float | None = None
+) -> dict[str, Estimate]:
+    """Every metric with its interval."""
+    if len(truth) == 0:
+        return dict.fromkeys(METRICS, UNDEFINED)
+    truth, predicted = np.asarray(truth, dtype=bool), np.asarray(predicted, dtype=bool)
+    correct = truth == predicted
+
+    def correct_among(cases: np.ndarray) -> Estimate:
+        return proportion(correct[cases], sampling.select(cases))
+
+    point = values(count(truth, predicted), prevalence)
+    found = {
+        "sensitivity": correct_among(truth),
+        "specificity": correct_among(~truth),
+        "accuracy": proportion(correct, sampling),
+        "f1": f1_from_jaccard(point["f1"], correct_among(truth | predicted)),
+    }
+    if prevalence is None:
+        found |= {"ppv": correct_among(predicted), "npv": correct_among(~predicted)}
+    draws = resample(_cells(truth, predicted)[:, None], 4, truth, sampling)
+    worse = [_metrics(draws.plus(cell), prevalence) for cell in (_FP, _FN)]
+    better = [_metrics(draws.plus(cell), prevalence) for cell in (_TP, _TN)]
+    for name in set(METRICS) - set(found):
+        lows, highs = [drawn[name] for drawn in worse], [drawn[name] for drawn in better]
+        found[name] = interval(point[name], lows, highs, sampling.confidence)
+    return {name: found[name] for name in METRICS}
+
+
+def drops(
+    truth: np.ndarray, reference: np.ndarray, candidate: np.ndarray, sampling: Sampling
+) -> dict[str, Estimate]:
+    """Reference minus candidate for every metric, paired case by case."""
+    truth, reference, candidate = (np.asarray(x, dtype=bool) for x in (truth, reference, candidate))
+
+    def drop_among(cases: np.ndarray) -> Estimate:
+        return paired_drop((reference == truth)[cases], (candidate == truth)[cases], sampling.select(cases))
+
+    found = _resampled_drops(truth, reference, candidate, sampling) | {
+        "sensitivity": drop_among(truth),
+        "specificity": drop_among(~truth),
+        "accuracy": paired_drop(reference == truth, candidate == truth, sampling),
+    }
+    return {name: found[name] for name in METRICS}
+
+
+def f1_from_jaccard(f1: float, jaccard: Estimate) -> Estimate:
+    """F1 rises with the proportion tp / (tp + fp + fn), so it inherits that proportion's exact bounds."""
+    return bounded(f1, 2 * jaccard.low / (1 + jaccard.low), 2 * jaccard.high / (1 + jaccard.high))
+
+
+def _resampled_drops(
+    truth: np.ndarray, reference: np.ndarray, candidate: np.ndarray, sampling: Sampling
+) -> dict[str, Estimate]:
+    before, after = values(count(truth, reference)), values(count(truth, candidate))
+    point = {name: before[name] - after[name] for name in ("ppv", "npv", "f1", "mcc", "youden_j")}
+    if np.array_equal(reference, candidate):
+        return {name: unchanged(drop) for name, drop in point.items()}
+    tallies = np.column_stack([_cells(truth, reference), 4 + _cells(truth, candidate)])
+    draws = resample(tallies, 8, truth, sampling)
+
+    def drops_with(reference_cell: int, candidate_cell: int) -> dict[str, np.ndarray]:
+        totals = draws.plus([reference_cell, 4 + candidate_cell])
+        first, second = _metrics(totals[:4]), _metrics(totals[4:])
+        return {name: first[name] - second[name] for name in point}
+
+    gains = [drops_with(_FN, _TP), drops_with(_FP, _TN)]
+    losses = [drops_with(_TP, _FN), drops_with(_TN, _FP)]
+    return {
+        name: interval(drop, [x[name] for x in gains], [x[name] for x in losses], sampling.confidence)
+        for name, drop in point.items()
+    }
+
+
+def _cells(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """Each case's position in `Counts`."""
+    return 2 * np.logical_not(predicted) + np.logical_not(truth)
+
+
+def _metrics(cells: np.ndarray, prevalence: float | None = None) -> dict[str, np.ndarray]:
+    """The metrics of four counts, or of four rows of drawn counts."""
+    tp, fp, fn, tn = cells
+    sensitivity, specificity = ratio(tp, tp + fn), ratio(tn, tn + fp)
+    metrics = {
+        "sensitivity": sensitivity,
+        "specificity": specificity,
+        "accuracy": ratio(tp + tn, tp + fp + fn + tn),
+        # With no positive case the model's F1 is untested, however many false alarms it raised.
+        "f1": ratio(2 * tp, (2 * tp + fp + fn) * (tp + fn > 0)),
+        "youden_j": sensitivity + specificity - 1,
+    }
+    if prevalence is not None:
+        tp, fn = prevalence * sensitivity, prevalence * (1 - sensitivity)
+        tn, fp = (1 - prevalence) * specificity, (1 - prevalence) * (1 - specificity)
+    mcc = ratio(tp * tn - fp * fn, np.sqrt((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn)))
+    return metrics | {"ppv": ratio(tp, tp + fp), "npv": ratio(tn, tn + fn), "mcc": np.clip(mcc, -1, 1)}

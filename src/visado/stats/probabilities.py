@@ -1,0 +1,81 @@
+"""How good a classifier's probabilities are: cross-entropy and expected calibration error."""
+
+import math
+
+import numpy as np
+
+from visado.stats.estimate import Estimate, Sampling, bounded, cluster_size, score_margin
+from visado.stats.samples import variance_of_mean
+
+BINS = 15
+
+
+def cross_entropy(truth: np.ndarray, probabilities: np.ndarray, sampling: Sampling) -> Estimate:
+    loss = _mean_loss(_losses(truth, probabilities), probabilities.shape[1], sampling)
+    return bounded(loss.value, np.maximum(0.0, loss.low), loss.high)
+
+
+def cross_entropy_rise(
+    truth: np.ndarray, reference: np.ndarray, candidate: np.ndarray, sampling: Sampling
+) -> Estimate:
+    return _mean_loss(_losses(truth, candidate) - _losses(truth, reference), reference.shape[1], sampling)
+
+
+def ece(truth: np.ndarray, probabilities: np.ndarray, sampling: Sampling) -> Estimate:
+    """The expected calibration error of the top class, over bins of equal width."""
+    level, stated, correct = binned(truth, probabilities, BINS)
+    error = _total_gap(level[None], (correct - stated)[None], sampling)
+    return error._replace(high=min(1.0, error.high))
+
+
+def ece_rise(truth: np.ndarray, reference: np.ndarray, candidate: np.ndarray, sampling: Sampling) -> Estimate:
+    """Candidate minus reference. It cannot exceed how far the two models' gaps differ, bin by bin."""
+    before, after = ece(truth, reference, sampling), ece(truth, candidate, sampling)
+    levels, stated, correct = zip(*(binned(truth, p, BINS) for p in (reference, candidate)), strict=True)
+    gaps = np.subtract(correct, stated) * [[-1], [1]]
+    reach = _total_gap(np.array(levels), gaps, sampling).high
+    low, high = max(after.low - before.high, -reach), min(after.high - before.low, reach)
+    return bounded(after.value - before.value, low, high)
+
+
+def binned(
+    truth: np.ndarray, probabilities: np.ndarray, bins: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each case's bin (closed on the right), its top probability, and whether that class is the true one."""
+    predicted = probabilities.argmax(axis=1)
+    stated = probabilities[np.arange(len(truth)), predicted].astype(float)
+    return np.searchsorted(np.arange(1, bins) / bins, stated), stated, predicted == truth
+
+
+def _losses(truth: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    given = probabilities[np.arange(len(truth)), truth].astype(float)
+    return -np.log(np.clip(given, np.finfo(float).eps, 1))
+
+
+def _mean_loss(losses: np.ndarray, n_classes: int, sampling: Sampling) -> Estimate:
+    """A few confident errors carry most of a loss, so each bound allows for more like the worst one seen."""
+    codes = sampling.codes(len(losses))
+    centre, variance = float(losses.mean()), variance_of_mean(losses, codes)
+    share, guess = cluster_size(codes) / len(losses), math.log(n_classes)
+    down, up = (
+        score_margin(variance, share * max(extreme, guess), sampling.confidence)
+        for extreme in (-losses.min(), losses.max())
+    )
+    return bounded(centre, centre - down, centre + up)
+
+
+def _total_gap(levels: np.ndarray, gaps: np.ndarray, sampling: Sampling) -> Estimate:
+    """The sum over bins of the absolute gap. Both arrays have a row a model and a column a case.
+
+    Noise only inflates a sum of absolute values, so the upper bound needs no correction for bias
+    and the lower one gives up all the noise to be expected.
+    """
+    cases = levels.shape[1]
+    codes = sampling.codes(cases)
+    cells = np.bincount((codes * BINS + levels).ravel(), gaps.ravel(), minlength=(codes.max() + 1) * BINS)
+    shares = cells.reshape(-1, BINS) / cases
+    total = float(np.abs(shares.sum(axis=0)).sum())
+    variance = np.square(np.abs(shares).sum(axis=1)).sum()  # the most that any signs of the gaps give
+    margin = score_margin(variance, cluster_size(codes) / cases, sampling.confidence)
+    noise = math.sqrt(2 / math.pi) * np.sqrt(np.square(shares).sum(axis=0)).sum()
+    return bounded(total, max(0.0, total - noise - margin), total + margin)
