@@ -1,0 +1,129 @@
+"""Small changes to an image that should not change a model's decision. See docs/images.md."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import ModuleType
+
+import numpy as np
+
+_JPEG_BLOCK = 65_488  # the longest side a JPEG can have, cut to whole 16-pixel blocks
+
+
+def _cv2() -> ModuleType:
+    """OpenCV, imported late: the plan reads this module's tables and needs none of it."""
+    import cv2
+
+    return cv2
+
+
+def _flip_horizontal(pixels: np.ndarray, _strength: float, _seed: int) -> np.ndarray:
+    return _cv2().flip(pixels, 1)
+
+
+def _flip_vertical(pixels: np.ndarray, _strength: float, _seed: int) -> np.ndarray:
+    return _cv2().flip(pixels, 0)
+
+
+def _rotation(pixels: np.ndarray, degrees: float, _seed: int) -> np.ndarray:
+    cv2 = _cv2()
+    height, width = pixels.shape[:2]
+    matrix = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), degrees, 1)
+    # Repeating the edge keeps a black surround black, and gives a full frame no black corners.
+    return cv2.warpAffine(pixels, matrix, (width, height), borderMode=cv2.BORDER_REPLICATE)
+
+
+def _scaled(pixels: np.ndarray, factor: float, pivot: float) -> np.ndarray:
+    """Move every value away from `pivot` by `factor`."""
+    levels = pivot + (np.arange(256) - pivot) * factor
+    if factor <= 1:
+        return _cv2().LUT(pixels, np.rint(levels).astype(np.uint8))
+    # Clipping channels one by one would turn orange into yellow. Clip each pixel's highest and lowest
+    # channel instead, and keep the middle one at its place between them, which is the hue.
+    cv2 = _cv2()
+    table = np.rint(levels.clip(0, 255)).astype(np.uint8)
+    channels = cv2.split(pixels)
+    low, high = np.minimum.reduce(channels), np.maximum.reduce(channels)
+    new_low = table[low]
+    slope = (table[high] - new_low) / np.maximum(high - low, 1).astype(np.float32)
+    return cv2.merge([new_low + np.rint((channel - low) * slope).astype(np.uint8) for channel in channels])
+
+
+def _brightness(pixels: np.ndarray, factor: float, _seed: int) -> np.ndarray:
+    return _scaled(pixels, factor, pivot=0)
+
+
+def _contrast(pixels: np.ndarray, factor: float, _seed: int) -> np.ndarray:
+    return _scaled(pixels, factor, pivot=float(np.mean(_cv2().mean(pixels)[:3])))
+
+
+def _blur(pixels: np.ndarray, percent: float, _seed: int) -> np.ndarray:
+    # A blur in pixels would vanish when a large photograph is reduced to the model's input.
+    sigma = percent / 100 * min(pixels.shape[:2])
+    return _cv2().GaussianBlur(pixels, (0, 0), sigma) if sigma else pixels.copy()
+
+
+def _noise(pixels: np.ndarray, sigma: float, seed: int) -> np.ndarray:
+    cv2 = _cv2()
+    grain = np.random.default_rng(seed).standard_normal(pixels.shape[:2], dtype=np.float32)
+    # All three channels move together, and no further than they all can, so the hue stays.
+    channels = cv2.split(pixels)
+    low, high = np.minimum.reduce(channels), np.maximum.reduce(channels)
+    shift = np.rint(grain * sigma).clip(-low.astype(np.int16), 255 - high).astype(np.int16)
+    return cv2.merge([(channel + shift).astype(np.uint8) for channel in channels])
+
+
+def _jpeg(pixels: np.ndarray, quality: float, seed: int) -> np.ndarray:
+    cv2 = _cv2()
+    if max(pixels.shape) > _JPEG_BLOCK:
+        axis = int(np.argmax(pixels.shape))
+        parts = np.split(pixels, [_JPEG_BLOCK], axis)
+        return np.concatenate([_jpeg(part, quality, seed) for part in parts], axis)
+    bgr = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+    _, encoded = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, round(quality)])
+    return cv2.cvtColor(cv2.imdecode(encoded, cv2.IMREAD_COLOR), cv2.COLOR_BGR2RGB)
+
+
+def _downscale(pixels: np.ndarray, factor: float, _seed: int) -> np.ndarray:
+    cv2 = _cv2()
+    height, width = pixels.shape[:2]
+    size = max(round(width * factor), 1), max(round(height * factor), 1)
+    return cv2.resize(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA), (width, height))
+
+
+def _hue(pixels: np.ndarray, degrees: float, _seed: int) -> np.ndarray:
+    cv2 = _cv2()
+    hsv = cv2.cvtColor(pixels.astype(np.float32), cv2.COLOR_RGB2HSV)  # 8-bit HSV would round the colours
+    hsv[..., 0] = (hsv[..., 0] + degrees) % 360
+    return cv2.convertScaleAbs(cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB))
+
+
+@dataclass(frozen=True)
+class _Perturbation:
+    apply: Callable[[np.ndarray, float, int], np.ndarray]
+    unit: str
+    valid: tuple[float, float]
+    defaults: tuple[float, ...]
+
+
+_TABLE = {
+    "flip_horizontal": _Perturbation(_flip_horizontal, "flipped", (1, 1), (1,)),
+    "flip_vertical": _Perturbation(_flip_vertical, "flipped", (1, 1), (1,)),
+    "rotation": _Perturbation(_rotation, "degrees anticlockwise", (-180, 180), (-10, 5, 10)),
+    "brightness": _Perturbation(_brightness, "brightness factor", (0, 4), (0.8, 1.2)),
+    "contrast": _Perturbation(_contrast, "contrast factor", (0, 4), (0.8, 1.2)),
+    "blur": _Perturbation(_blur, "sigma, % of the shorter side", (0, 5), (0.1, 0.2, 0.4)),
+    "noise": _Perturbation(_noise, "sigma, levels of 255", (0, 100), (2, 5, 10)),
+    "jpeg": _Perturbation(_jpeg, "JPEG quality", (1, 100), (50, 70, 90)),
+    "downscale": _Perturbation(_downscale, "size factor", (0.01, 1), (0.5, 0.75)),
+    "hue": _Perturbation(_hue, "degrees of hue", (-180, 180), (-10, 10)),
+}
+
+DEFAULT_STRENGTHS: dict[str, tuple[float, ...]] = {name: row.defaults for name, row in _TABLE.items()}
+DEFAULT_NAMES = tuple(name for name in _TABLE if name != "hue")  # colour is often the diagnosis
+UNITS: dict[str, str] = {name: row.unit for name, row in _TABLE.items()}
+RANGES: dict[str, tuple[float, float]] = {name: row.valid for name, row in _TABLE.items()}  # ends included
+
+
+def perturb(pixels: np.ndarray, name: str, strength: float, seed: int) -> np.ndarray:
+    """A changed copy of RGB uint8 `pixels`, of the same shape. Only `noise` uses the seed."""
+    return _TABLE[name].apply(pixels, strength, seed)
