@@ -1,0 +1,193 @@
+"""A table as text, with its header found and its line numbers kept."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+
+from visado.data import sheets
+from visado.data.files import split_suffix
+from visado.data.sheets import Row
+from visado.data.spelling import Vocabulary, as_number, fold
+from visado.errors import DataError, some, unknown
+
+HEAD = 200  # The separator and the header are looked for in this many lines.
+
+RowTest = Callable[[list[str]], bool]
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    header: list[str]
+    rows: list[Row]  # None is empty, and none is shorter than the header.
+    header_line: int  # 0 in a table without one.
+
+    @property
+    def lines(self) -> list[int]:
+        return [row.line for row in self.rows]
+
+    def used(self) -> list[int]:
+        """The columns that have a name or a value."""
+        return [at for at, name in enumerate(self.header) if name or any(row.cells[at] for row in self.rows)]
+
+    def find(self, name: str) -> int | None:
+        wanted = fold(name)
+        fitting = [at for at in range(len(self.header)) if fold(self.name(at)) == wanted]
+        if len(fitting) > 1:
+            fitting = [at for at in fitting if self.header[at] == name] or fitting
+        if len(fitting) > 1:
+            raise DataError(f"{self.path} has {len(fitting)} columns named {name!r}. Rename all but one.")
+        return fitting[0] if fitting else None
+
+    def column(self, name: str) -> int:
+        if (at := self.find(name)) is None:
+            raise DataError(f"{self.path}: {unknown('column', name, map(self.name, self.used()))}")
+        return at
+
+    def name(self, at: int) -> str:
+        return self.header[at] or f"column {at + 1}"
+
+    def values(self, at: int) -> list[str]:
+        return [row.cells[at] for row in self.rows]
+
+
+def column_names(path: Path) -> list[str]:
+    table = read_table(path)
+    return [table.name(at) for at in table.used()]
+
+
+def column_values(path: Path, name: str) -> list[str]:
+    table = read_table(path, naming([name]))
+    return table.values(table.column(name))
+
+
+def naming(names: Iterable[str]) -> RowTest | None:
+    """A test for the row that holds all these names."""
+    wanted = set(map(fold, names))
+    return (lambda cells: wanted <= set(map(fold, cells))) if wanted else None
+
+
+def read_table(path: Path, is_header: RowTest | None = None, labels: Vocabulary | None = None) -> Table:
+    """`labels` tell a first row of data from a header, in a table that may have none."""
+    sheets.check_format(path)
+    if path.suffix.lower() in sheets.WORKBOOKS:
+        rows = _only_sheet(path, is_header)
+        width = max((len(row.cells) for row in rows), default=0)
+        padded = (Row(line, cells + [""] * (width - len(cells))) for line, cells in rows)
+        return _arrange(path, sheets.filled_rows(path, padded), is_header, labels)
+    with sheets.open_text(path) as text:
+        head = list(islice(text, HEAD))
+        separator = sheets.find_separator(path, head)
+        rows = sheets.filled_rows(path, sheets.text_rows(path, chain(head, text), separator))
+    table = _arrange(path, rows, is_header, labels)
+    _check_end(table, separator)
+    return table
+
+
+def read_head(path: Path, is_header: RowTest, limit_mb: int) -> tuple[Table, str]:
+    """The first rows of a large text table, and its separator."""
+    sheets.check_format(path)
+    with sheets.open_text(path, limit_mb) as text:
+        head = text.read(10**6).splitlines(keepends=True)
+        head = head[: min(HEAD, len(head) - bool(text.read(1)))]
+    separator = sheets.find_separator(path, head)
+    table = _arrange(path, sheets.filled_rows(path, sheets.text_rows(path, head, separator)), is_header, None)
+    _check_end(table, separator)
+    return table, separator
+
+
+def at_rows(lines: Iterable[object]) -> str:
+    listed = list(lines)
+    return f"{'row' if len(listed) == 1 else 'rows'} {some(listed)}"
+
+
+def too_wide(path: Path, lines: Iterable[object]) -> DataError:
+    return DataError(
+        f"{path}, {at_rows(lines)}: more cells than the header has. "
+        "Put quotes round a cell that holds the separator, such as a decimal comma."
+    )
+
+
+def _only_sheet(path: Path, is_header: RowTest | None) -> list[Row]:
+    filled = {title: rows for title, rows in sheets.workbook_sheets(path).items() if rows}
+    for test in filter(None, (is_header, _has_several, any)):
+        fitting = [title for title, rows in filled.items() if any(test(row.cells) for row in rows[:HEAD])]
+        if len(fitting) > 1:
+            raise DataError(
+                f"{path}: the table could be on any of the sheets {some(fitting)}. Keep only one."
+            )
+        if fitting:
+            return filled[fitting[0]]
+    return []
+
+
+def _has_several(cells: list[str]) -> bool:
+    return sum(map(bool, cells)) > 1
+
+
+def _arrange(path: Path, rows: list[Row], is_header: RowTest | None, labels: Vocabulary | None) -> Table:
+    rows = [row for row in rows if row.line > 1 or not row.cells[0].lower().startswith("sep=")]
+    if not rows:
+        raise DataError(f"{path} is empty.")
+    start = _find_header(rows[:HEAD], is_header, labels)
+    if start is None:
+        header, header_line, body = _stand_in_header(rows), 0, rows
+    else:
+        (header_line, header), body = rows[start], rows[start + 1 :]
+        body = [row for row in body if row.cells != header]  # Joined files repeat it.
+    width = len(header)
+    if wide := [row.line for row in body if any(row.cells[width:])]:
+        raise too_wide(path, wide)
+    for row in body:
+        row.cells.extend([""] * (width - len(row.cells)))
+    return Table(path, header, body, header_line)
+
+
+def _find_header(head: Sequence[Row], is_header: RowTest | None, labels: Vocabulary | None) -> int | None:
+    """Its position below any title, or None where the table starts with data."""
+    if is_header is not None:
+        for at, row in enumerate(head):
+            if is_header(row.cells):
+                return at
+    # A title is narrower than the table. The id column may lack a header, so filled cells are not counted.
+    reach = [max(at for at, cell in enumerate(row.cells) if cell) for row in head]
+    usual = sorted(reach)[len(reach) // 2]
+    for at, row in enumerate(head):
+        if _is_data([cell for cell in row.cells if cell], labels):
+            return None
+        if reach[at] >= usual and not row.cells[0].startswith("#"):
+            return at
+    return None
+
+
+def _is_data(filled: list[str], labels: Vocabulary | None) -> bool:
+    if split_suffix(filled[0])[1]:
+        return True
+    if len(filled) != 2:
+        return False
+    return as_number(filled[1]) is not None or (labels is not None and labels.find(filled[1]) is not None)
+
+
+def _stand_in_header(rows: list[Row]) -> list[str]:
+    header = [""] * max(len(row.cells) for row in rows[:HEAD])
+    used = sorted({at for row in rows[:HEAD] for at, cell in enumerate(row.cells) if cell})
+    for at, name in zip(used, ("path", "label") if len(used) <= 2 else ("path",), strict=False):
+        header[at] = name
+    return header
+
+
+def _check_end(table: Table, separator: str) -> None:
+    """A file cut off within its last row may still have a valid, but wrong, last value."""
+    with table.path.open("rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - 10**5))
+        last = file.read().replace(b"\r", b"\n").rpartition(b"\n")[2]
+    named = max(at for at, name in enumerate(table.header) if name)
+    if (
+        separator != sheets.SPACE
+        and last.strip()
+        and b'"' not in last
+        and last.count(separator.encode()) < named
+    ):
+        raise DataError(f"{table.path}: the last row is truncated. Write or copy the file again.")
