@@ -1,0 +1,78 @@
+"""The report as HTML, drawn from the evidence alone."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from markupsafe import Markup
+
+from visado.evidence.records import Evidence, Picture, Result
+from visado.report import selection, words
+from visado.report.charts import render_chart
+from visado.report.templating import render
+
+
+def render_document(evidence: Evidence, pictures: Mapping[str, Sequence[Picture]]) -> str:
+    """An HTML fragment with its own styles, which also tame the pytest-html page around it."""
+    return render("document.html", **_values(evidence, pictures))
+
+
+def render_page(evidence: Evidence) -> str:
+    """The same document as a whole page, for a run that never reached pytest-html."""
+    return render("page.html", **_values(evidence, {}))
+
+
+@dataclass(frozen=True)
+class Gauge:
+    """An entry against its limit, in percent of a strip that has the limit in its middle."""
+
+    allowed: tuple[float, float]
+    limits: list[float]
+    interval: tuple[float, float] | None
+    estimate: float
+
+
+def _gauge(result: Result) -> Gauge | None:
+    limits = words.limits(result)
+    if result.estimate is None or not limits:
+        return None
+    middle = sum(limits) / len(limits)
+    values = [value for value in (result.estimate, result.low, result.high, *limits) if value is not None]
+    # The scale never magnifies a near miss into a wide one.
+    reach = max(abs(middle) / 10, *(abs(value - middle) for value in values)) or 1.0
+
+    def place(value: float) -> float:
+        return round(50 + 44 * (value - middle) / reach, 1)
+
+    def between(low: float | None, high: float | None) -> tuple[float, float]:
+        return 0 if low is None else place(low), 100 if high is None else place(high)
+
+    interval = None if result.low is None and result.high is None else between(result.low, result.high)
+    return Gauge(between(result.min, result.max), list(map(place, limits)), interval, place(result.estimate))
+
+
+def _values(evidence: Evidence, pictures: Mapping[str, Sequence[Picture]]) -> dict[str, Any]:
+    results: dict[str, list[Result]] = {experiment.gate: [] for experiment in evidence.experiments}
+    for result in evidence.gates:
+        results.setdefault(result.gate, []).append(result)
+    ranked = selection.worst_first(evidence.gates)
+    models = evidence.provenance.models if evidence.provenance else []
+    return {
+        "evidence": evidence,
+        "results": results,
+        "experiments": {experiment.gate: experiment for experiment in evidence.experiments},
+        # Anchors are numbered, since a gate's name can be any text.
+        "anchors": {
+            experiment.gate: f"experiment-{at}" for at, experiment in enumerate(evidence.experiments, 1)
+        },
+        "shortfalls": [result for result in ranked if result.status != "PASS"],
+        "passes": [result for result in ranked if words.outcome(result) == "PASS"],
+        "candidate": next((model for model in models if model.role == "candidate"), None),
+        "confidence": f"{100 * evidence.confidence:g}%",
+        "pictures": pictures,
+        "shown_pictures": selection.pictures_that_fit(pictures),
+        "words": words,
+        "selection": selection,
+        "gauge_of": _gauge,
+        "svg_of": lambda chart: Markup(render_chart(chart)),
+    }

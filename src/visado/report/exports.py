@@ -1,0 +1,156 @@
+"""The evidence for other programs: Markdown for a pull request, JUnit XML for CI, CSV for spreadsheets."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+from xml.etree import ElementTree
+
+from visado.evidence.records import Cell, Evidence, Interval, Result, Table
+from visado.report import selection, words
+
+# With the length of each line, these keep the summary inside a GitHub comment's 65,536 characters.
+SUMMARY_ENTRIES = 40
+SUMMARY_ITEMS = 8
+
+# An underscore inside a word is no markup, so metric names stay as typed.
+_MARKUP = re.compile(r"[\\`*\[\]<>|~&$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]")
+_LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
+# GitHub finds mentions, references and links after it has undone escapes: only a break stops them.
+_LINK_START = re.compile(r"@|#(?=\d)|:(?=//)|\bwww(?=\.)", re.IGNORECASE)
+_FORMULA = re.compile(r"\s*[-+=@]|[\t\n]")
+_PLAIN_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
+_JUNIT_TAGS = {"FAIL": "failure", "INCONCLUSIVE": "failure", "INCOMPLETE": "error"}
+
+
+def summary_markdown(evidence: Evidence) -> str:
+    """The report's first screen and gate table, for a CI job summary or a pull request."""
+    decision, _ = words.MEANING[evidence.verdict]
+    shortfalls = [result for result in selection.worst_first(evidence.gates) if result.status != "PASS"]
+    blocks = [
+        f"## {evidence.verdict}: {_text(evidence.title)}",
+        f"**{decision}.** {_text(evidence.summary)}",
+        _model_line(evidence),
+        _list("Problems with this run", evidence.problems),
+        _list(
+            "What did not pass",
+            [". ".join(filter(None, (r.message.rstrip("."), r.detail))) for r in shortfalls],
+        ),
+        _list("Causes found", [f"{cause.gate}: {cause.cause} {cause.fix}" for cause in evidence.causes]),
+        _list("Weakened since the last release", evidence.history.weakened if evidence.history else []),
+        _gate_table(evidence),
+    ]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _text(text: str, length: int = 600) -> str:
+    line = words.clip(words.printable(" ".join(text.split())), length)
+    line = _LINK_START.sub("\\g<0>\N{ZERO WIDTH SPACE}", line)
+    return _LIST_NUMBER.sub(r"\1\\\2", _MARKUP.sub(r"\\\g<0>", line))
+
+
+def _model_line(evidence: Evidence) -> str:
+    for model in evidence.provenance.models if evidence.provenance else []:
+        if model.role == "candidate":
+            return f"Model: {_text(model.name)}, SHA-256 {_text(model.sha256)}"
+    stored = any(flow.source == "stored predictions" for flow in evidence.datasets)
+    return words.NO_MODEL + (": the figures come from stored predictions." if stored else ".")
+
+
+def _list(heading: str, items: Sequence[str]) -> str:
+    lines = [f"- {_text(item)}" for item in items[:SUMMARY_ITEMS]]
+    if len(items) > SUMMARY_ITEMS:
+        lines.append(f"- and {len(items) - SUMMARY_ITEMS:,} more, in verdict.json")
+    return "\n".join([f"### {heading}", "", *lines]) if lines else ""
+
+
+def _gate_table(evidence: Evidence) -> str:
+    shown, rest = selection.entries(evidence.gates, SUMMARY_ENTRIES)
+    if not shown:
+        return ""
+    value = f"Value ({100 * evidence.confidence:g}% interval)"
+    rows = [["Result", "Gate", "Figure", value, "Limit", "Basis"], ["---"] * 6, *map(_gate_row, shown)]
+    lines = ["### Gates", "", *(f"| {' | '.join(row)} |" for row in rows)]
+    if rest:
+        lines += ["", f"Not shown: {selection.tally_text(rest)}. Every entry is in verdict.json."]
+    return "\n".join(lines)
+
+
+def _gate_row(result: Result) -> list[str]:
+    notes = (
+        result.basis,
+        result.gate_on == "estimate" and "judged on the estimate",
+        result.best_case and "best case",
+    )
+    return [
+        words.outcome(result) if result.status == "PASS" else f"**{result.status}**",
+        _text(result.gate, 80),
+        _text(words.entry_name(result), 120),
+        " ".join(words.measured(result)).strip(),
+        words.limit(result),
+        ", ".join(note for note in notes if note),
+    ]
+
+
+def junit_xml(evidence: Evidence) -> str:
+    """A test case per gate entry, and one for the verdict, which can fail when no entry does."""
+    suite = ElementTree.Element("testsuite", name=evidence.title)
+    for result in evidence.gates:
+        fields = {"status", "estimate", "low", "high", "min", "max", "basis", "gate_on", "more_cases"}
+        figures = result.model_dump(include=fields, exclude_none=True) | (result.counts or {})
+        case = _test_case(suite, f"visado.{result.gate}", words.entry_name(result), figures)
+        _mark(case, result.status, result.message, result.detail or "")
+    case = _test_case(suite, "visado", "verdict", {"status": evidence.verdict})
+    _mark(case, evidence.verdict, evidence.summary, "\n".join(evidence.problems))
+    for total, path in (("tests", "testcase"), ("failures", "*/failure"), ("errors", "*/error")):
+        suite.set(total, str(len(suite.findall(path))))
+    root = ElementTree.Element("testsuites", suite.attrib)
+    root.append(suite)
+    ElementTree.indent(root)
+    return (
+        f'<?xml version="1.0" encoding="utf-8"?>\n{words.printable(ElementTree.tostring(root, "unicode"))}\n'
+    )
+
+
+def _test_case(
+    suite: ElementTree.Element, group: str, name: str, figures: dict[str, object]
+) -> ElementTree.Element:
+    case = ElementTree.SubElement(suite, "testcase", classname=group, name=name)
+    properties = ElementTree.SubElement(case, "properties")
+    for key, value in figures.items():
+        ElementTree.SubElement(properties, "property", name=key, value=str(value))
+    return case
+
+
+def _mark(case: ElementTree.Element, status: str, message: str, detail: str) -> None:
+    if status != "PASS":
+        ElementTree.SubElement(case, _JUNIT_TAGS[status], type=status, message=message).text = detail
+
+
+def table_csv(table: Table) -> str:
+    """The whole table, unrounded. A column that holds intervals becomes three."""
+    wide = {at for row in table.rows for at, value in enumerate(row) if isinstance(value, Interval)}
+    header: list[Cell] = []
+    for at, name in enumerate(table.columns):
+        header += [name, f"{name} low", f"{name} high"] if at in wide else [name]
+    out = io.StringIO()
+    writer = csv.writer(out, lineterminator="\n")
+    writer.writerow(map(_csv_cell, header))
+    for row in table.rows:
+        parts = (part for at, value in enumerate(row) for part in (_three(value) if at in wide else [value]))
+        writer.writerow(map(_csv_cell, parts))
+    return out.getvalue()
+
+
+def _three(value: Cell) -> list[Cell]:
+    if not isinstance(value, Interval):
+        return [value, "", ""]
+    return [value.estimate, *("" if bound is None else bound for bound in (value.low, value.high))]
+
+
+def _csv_cell(value: Cell) -> Cell:
+    if not isinstance(value, str):
+        return words.UNDEFINED if value is None else value
+    # A spreadsheet runs text that starts like a formula, unless an apostrophe comes first.
+    guard = "'" if _FORMULA.match(value) and not _PLAIN_NUMBER.fullmatch(value) else ""
+    return guard + words.printable(value)

@@ -1,0 +1,84 @@
+"""What is drawn when there is too much to draw. The archive always holds the rest."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from visado.evidence.records import Cell, Picture, Result, Table
+from visado.report import words
+
+ROWS = 60
+COLUMNS = 14
+MATRIX = 20
+PICTURE_BYTES = 2_500_000
+
+_ORDER = ("FAIL", "INCOMPLETE", "INCONCLUSIVE", "PASS", "NOT JUDGED")
+
+
+def _miss(result: Result) -> float:
+    """How far past its limit an entry lies, as a share of the limit: negative when it is inside."""
+    if result.estimate is None:
+        return 0.0
+    sides = ((1, result.min), (-1, result.max))
+    gaps = [sign * (at - result.estimate) / (abs(at) or 1) for sign, at in sides if at is not None]
+    return max(gaps, default=0.0)
+
+
+def worst_first(results: Iterable[Result]) -> list[Result]:
+    """Within a status, whole datasets come before slices, which would otherwise crowd them out."""
+    return sorted(results, key=lambda r: (_ORDER.index(words.outcome(r)), r.slice is not None, -_miss(r)))
+
+
+def entries(results: Sequence[Result], most: int) -> tuple[Sequence[Result], Sequence[Result]]:
+    """The entries to show and those left out: the plan's order if all fit, else the worst."""
+    if len(results) <= most:
+        return results, []
+    ranked = worst_first(results)
+    return ranked[:most], ranked[most:]
+
+
+def tally(results: Iterable[Result]) -> dict[str, int]:
+    counts = Counter(words.outcome(result) for result in results)
+    return {status: counts[status] for status in _ORDER if counts[status]}
+
+
+def tally_text(results: Iterable[Result]) -> str:
+    return ", ".join(f"{amount:,} {status}" for status, amount in tally(results).items())
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    columns: list[str]
+    rows: list[list[Cell]]
+    numeric: list[bool]  # Per column.
+    cut: str  # What is shown, if not everything.
+
+
+def excerpt(table: Table) -> Excerpt:
+    height, width = (MATRIX, MATRIX + 1) if table.matrix else (ROWS, COLUMNS)
+    columns, rows = table.columns[:width], [row[:width] for row in table.rows[:height]]
+    numeric = {at for row in rows for at, value in enumerate(row) if at and not isinstance(value, str | bool)}
+    sizes = (("rows", len(rows), len(table.rows)), ("columns", len(columns), len(table.columns)))
+    cut = " and ".join(f"{shown} of {total:,} {noun}" for noun, shown, total in sizes if shown < total)
+    return Excerpt(columns, rows, [at in numeric for at in range(width)], cut)
+
+
+def shades(row: Sequence[Cell]) -> list[int]:
+    """For each count in a confusion matrix's row, its share of the row as a step from 0 to 5."""
+    counts = [value if isinstance(value, int | float) else 0 for value in row[1:]]
+    total = sum(counts)
+    return [min(5, 1 + int(5 * value / total)) if value > 0 else 0 for value in counts[:MATRIX]]
+
+
+def pictures_that_fit(pictures: Mapping[str, Sequence[Picture]]) -> dict[str, list[Picture]]:
+    """Every gate gets its first picture before any gets its second, until the page is full."""
+    kept: dict[str, list[Picture]] = {gate: [] for gate in pictures}
+    queue = sorted((rank, gate) for gate, some in pictures.items() for rank in range(len(some)))
+    room = PICTURE_BYTES
+    for rank, gate in queue:
+        picture = pictures[gate][rank]
+        room -= len(picture.jpeg)
+        if room < 0:
+            break
+        kept[gate].append(picture)
+    return kept

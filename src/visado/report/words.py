@@ -1,0 +1,116 @@
+"""How verdicts, names and numbers are written, the same in every format."""
+
+import re
+from collections.abc import Iterable
+
+from visado.evidence.records import Cell, Interval, Result
+
+UNDEFINED = "undefined"
+NO_MODEL = "No model file was judged"
+
+# The verdict as a decision, and what stands behind it.
+MEANING = {
+    "PASS": ("This model may ship", "It meets every limit in its release plan."),
+    "FAIL": ("This model must not ship", "It misses at least one limit in its release plan."),
+    "INCONCLUSIVE": (
+        "Not proven: do not ship yet",
+        "The evidence does not show that this model meets every limit in its release plan.",
+    ),
+    "INCOMPLETE": (
+        "Not fully measured: do not ship yet",
+        "Part of the release plan was not measured, and what is not measured does not pass.",
+    ),
+}
+
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    """Replace what XML and UTF-8 cannot hold, and returns, which reading a file back would change."""
+    return _UNPRINTABLE.sub("\ufffd", text)
+
+
+def clip(text: str, length: int) -> str:
+    """Shorten in the middle, since long names tend to differ at their ends."""
+    if len(text) <= length:
+        return text
+    tail = length // 3
+    return f"{text[: length - tail - 1]}…{text[-tail:]}"
+
+
+def count(amount: int, noun: str, plural: str = "") -> str:
+    return f"{amount:,} {noun if amount == 1 else plural or noun + 's'}"
+
+
+def exactly(value: float) -> str:
+    """A limit or a threshold, which rounding would turn into another."""
+    return repr(value).removesuffix(".0")
+
+
+def number(value: float | None, apart_from: Iterable[float] = ()) -> str:
+    """Three decimals or so, and more where rounding would land on a perfect 1 or across a limit."""
+    if value is None:
+        return UNDEFINED
+    size = abs(value)
+    if isinstance(value, int) or (2 <= size < 1e15 and value.is_integer()):
+        return f"{int(value):,}"
+    if 0 < size < 0.001 or size >= 1e15:
+        kind, digits = "g", 2
+    else:
+        kind, digits = "f", 3 - (size >= 10) - (size >= 100) - (size >= 1000)
+    landmarks = [1.0, *apart_from]
+    while any(_side(float(f"{value:.{digits}{kind}}"), mark) != _side(value, mark) for mark in landmarks):
+        if digits >= 9:
+            break
+        digits += 1
+    return f"{value + 0.0:,.{digits}{kind}}"
+
+
+def _side(value: float, mark: float) -> int:
+    return (value > mark) - (value < mark)
+
+
+def bounds(interval: Interval, apart_from: Iterable[float] = ()) -> str:
+    if interval.low is None and interval.high is None:
+        return ""
+    low, high = number(interval.low, apart_from), number(interval.high, apart_from)
+    dash = " to " if "-" in low + high or UNDEFINED in (low, high) else "\N{EN DASH}"
+    return f"({low}{dash}{high})"
+
+
+def cell(value: Cell) -> tuple[str, str]:
+    """A table cell's text, and its interval if it has one."""
+    if isinstance(value, Interval):
+        return number(value.estimate), bounds(value)
+    if isinstance(value, bool):
+        return "yes" if value else "no", ""
+    return clip(value, 400) if isinstance(value, str) else number(value), ""
+
+
+def limits(result: Result) -> list[float]:
+    return [value for value in (result.min, result.max) if value is not None]
+
+
+def limit(result: Result) -> str:
+    signs = (("≥", result.min), ("≤", result.max))
+    return ", ".join(
+        f"{sign}\N{NO-BREAK SPACE}{exactly(value)}" for sign, value in signs if value is not None
+    )
+
+
+def measured(result: Result) -> tuple[str, str]:
+    """A gate entry's value, and its interval if it has one."""
+    if result.estimate is None:
+        return "not measured" if result.status == "INCOMPLETE" else UNDEFINED, ""
+    if result.exact and result.estimate.is_integer():
+        return number(int(result.estimate)), ""
+    return number(result.estimate, limits(result)), bounds(result, limits(result))
+
+
+def entry_name(result: Result) -> str:
+    return result.metric if result.slice is None else f"{result.metric} [{result.slice}]"
+
+
+def outcome(result: Result) -> str:
+    """The status, except that an entry which proves nothing is not shown as a pass."""
+    return "NOT JUDGED" if result.at_floor and result.status == "PASS" else result.status
