@@ -80,7 +80,7 @@ def _patterns(
     else:
         # Clusters dealt at random into larger ones are still independent, so the variance is kept.
         row_of_cluster[np.argsort(hashes)] = random.permutation(len(hashes)) % MAX_PATTERNS
-        repeats = np.ones(MAX_PATTERNS)
+        repeats = np.ones(MAX_PATTERNS, dtype=int)
     rows = row_of_cluster[codes]
     cells = rows[rows >= 0, None] * counters + tallies[rows >= 0]
     table = np.bincount(cells.ravel(), minlength=len(repeats) * counters)

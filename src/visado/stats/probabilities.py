@@ -8,17 +8,22 @@ from visado.stats.estimate import Estimate, Sampling, bounded, cluster_size, sco
 from visado.stats.samples import variance_of_mean
 
 BINS = 15
+_ROWS_AT_ONCE = 1024
 
 
 def cross_entropy(truth: np.ndarray, probabilities: np.ndarray, sampling: Sampling) -> Estimate:
-    loss = _mean_loss(_losses(truth, probabilities), probabilities.shape[1], sampling)
+    loss = _mean_loss(_losses(truth, probabilities), _rare_loss(probabilities), sampling)
     return bounded(loss.value, np.maximum(0.0, loss.low), loss.high)
 
 
 def cross_entropy_rise(
     truth: np.ndarray, reference: np.ndarray, candidate: np.ndarray, sampling: Sampling
 ) -> Estimate:
-    return _mean_loss(_losses(truth, candidate) - _losses(truth, reference), reference.shape[1], sampling)
+    """Candidate minus reference. Models that are close on every class leave less room for a rare loss."""
+    blocks = (slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(truth), _ROWS_AT_ONCE))
+    apart = max(np.abs(_surprise(candidate[rows]) - _surprise(reference[rows])).max() for rows in blocks)
+    unseen = np.clip(apart, math.log(reference.shape[1]), _rare_loss(reference))
+    return _mean_loss(_losses(truth, candidate) - _losses(truth, reference), float(unseen), sampling)
 
 
 def ece(truth: np.ndarray, probabilities: np.ndarray, sampling: Sampling) -> Estimate:
@@ -48,17 +53,25 @@ def binned(
 
 
 def _losses(truth: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    given = probabilities[np.arange(len(truth)), truth].astype(float)
-    return -np.log(np.clip(given, np.finfo(float).eps, 1))
+    return _surprise(probabilities[np.arange(len(truth)), truth].astype(float))
 
 
-def _mean_loss(losses: np.ndarray, n_classes: int, sampling: Sampling) -> Estimate:
-    """A few confident errors carry most of a loss, so each bound allows for more like the worst one seen."""
+def _surprise(probabilities: np.ndarray) -> np.ndarray:
+    return -np.log(np.clip(probabilities, np.finfo(float).eps, 1))
+
+
+def _rare_loss(probabilities: np.ndarray) -> float:
+    """The loss of an outcome too unlikely for a sample of this size to show: 1 in cases x classes."""
+    return math.log(probabilities.size)
+
+
+def _mean_loss(losses: np.ndarray, unseen: float, sampling: Sampling) -> Estimate:
+    """A few confident errors carry most of a loss, so allow for more like the worst seen, or `unseen`."""
     codes = sampling.codes(len(losses))
     centre, variance = float(losses.mean()), variance_of_mean(losses, codes)
-    share, guess = cluster_size(codes) / len(losses), math.log(n_classes)
+    share = cluster_size(codes) / len(losses)
     down, up = (
-        score_margin(variance, share * max(extreme, guess), sampling.confidence)
+        score_margin(variance, share * max(extreme, unseen), sampling.confidence)
         for extreme in (-losses.min(), losses.max())
     )
     return bounded(centre, centre - down, centre + up)
