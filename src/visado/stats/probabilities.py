@@ -12,7 +12,7 @@ _ROWS_AT_ONCE = 1024
 
 
 def cross_entropy(truth: np.ndarray, probabilities: np.ndarray, sampling: Sampling) -> Estimate:
-    loss = _mean_loss(_losses(truth, probabilities), _rare_loss(probabilities), sampling)
+    loss = _mean_loss(_losses(truth, probabilities), _rare_loss(probabilities, sampling), sampling)
     return bounded(loss.value, np.maximum(0.0, loss.low), loss.high)
 
 
@@ -22,7 +22,7 @@ def cross_entropy_rise(
     """Candidate minus reference. Models that are close on every class leave less room for a rare loss."""
     blocks = (slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(truth), _ROWS_AT_ONCE))
     apart = max(np.abs(_surprise(candidate[rows]) - _surprise(reference[rows])).max() for rows in blocks)
-    unseen = np.clip(apart, math.log(reference.shape[1]), _rare_loss(reference))
+    unseen = np.clip(apart, math.log(reference.shape[1]), _rare_loss(reference, sampling))
     return _mean_loss(_losses(truth, candidate) - _losses(truth, reference), float(unseen), sampling)
 
 
@@ -60,9 +60,10 @@ def _surprise(probabilities: np.ndarray) -> np.ndarray:
     return -np.log(np.clip(probabilities, np.finfo(float).eps, 1))
 
 
-def _rare_loss(probabilities: np.ndarray) -> float:
-    """The loss of an outcome too unlikely for a sample of this size to show: 1 in cases x classes."""
-    return math.log(probabilities.size)
+def _rare_loss(probabilities: np.ndarray, sampling: Sampling) -> float:
+    """The loss of an outcome too unlikely for a sample of this size to show: 1 in clusters x classes."""
+    cases, classes = probabilities.shape
+    return math.log((sampling.codes(cases).max() + 1) * classes)
 
 
 def _mean_loss(losses: np.ndarray, unseen: float, sampling: Sampling) -> Estimate:
