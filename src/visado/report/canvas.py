@@ -72,31 +72,41 @@ class Axis:
         return round(self.start + (value - self._low) * self._scale, 1)
 
 
+def _attributes(**style: object) -> str:
+    """Not escaped: positions and styles are the chart's own, and users' text never comes here."""
+    return " ".join(
+        [f'{name.replace("_", "-")}="{value}"' for name, value in style.items() if value is not None]
+    )
+
+
 @dataclass
 class Canvas:
     """Grows downwards: `height` is where the next part goes."""
 
     height: float = 4
-    paths: list[tuple[str, dict[str, object]]] = field(default_factory=list)
-    texts: list[tuple[str, dict[str, object]]] = field(default_factory=list)
+    paths: list[tuple[str, str]] = field(default_factory=list)
+    texts: list[tuple[str, str]] = field(default_factory=list)
 
     def stroke(self, commands: str, colour: str, width: float = 1, dash: str = "") -> None:
         if commands:
-            style = {"stroke": colour, "stroke-width": width, "stroke-dasharray": dash or None}
-            self.paths.append((commands, {"fill": "none", **style}))
+            style = _attributes(fill="none", stroke=colour, stroke_width=width, stroke_dasharray=dash or None)
+            self.paths.append((commands, style))
 
     def fill(self, commands: str, colour: str, opacity: float | None = None) -> None:
         if commands:
-            self.paths.append((commands, {"fill": colour, "opacity": opacity}))
+            self.paths.append((commands, _attributes(fill=colour, opacity=opacity)))
 
-    def markers(self, points: Sequence[Point], pen: Pen) -> None:
-        self.fill("".join(f"M{x:g} {y:g}{pen.marker}" for x, y in points), pen.colour)
+    def markers(self, points: Sequence[Point], pen: Pen, bold: bool = False) -> None:
+        commands = "".join(f"M{x:g} {y:g}{pen.marker}" for x, y in points)
+        if bold:
+            self.stroke(commands, "#fff", 6)
+            self.stroke(commands, pen.colour, 3)
+        self.fill(commands, pen.colour)
 
     def text(self, text: str, x: float, y: float, anchor: str | None = None, **style: object) -> None:
-        attributes = {name.replace("_", "-"): value for name, value in style.items()}
-        self.texts.append((text, {"x": round(x), "y": round(y), "text-anchor": anchor, **attributes}))
+        self.texts.append((text, _attributes(x=round(x), y=round(y), text_anchor=anchor, **style)))
 
     def paragraph(self, text: str, letters: int = 68, **style: object) -> None:
         for line in textwrap.wrap(text[:1000], letters, max_lines=3, placeholder=" …"):
             self.height += LINE
-            self.text(line, 2, self.height, **style)
+            self.text(line, 2, self.height, None, **style)

@@ -155,7 +155,8 @@ def _draw_series(canvas: Canvas, series: Series, samples: list[Sample], pen: Pen
     if series.style != "points":
         canvas.stroke(line, pen.colour, 1.7, pen.dash)
     marked = series.style in ("marked", "points")
-    canvas.markers([point for run in runs if marked or len(run) == 1 for point in run], pen)
+    # A series of one point, such as a rule on its ROC curve, must stand out from the lines under it.
+    canvas.markers([point for run in runs if marked or len(run) == 1 for point in run], pen, len(points) == 1)
 
 
 def _draw_intervals(canvas: Canvas, chart: Chart, series: Sequence[Series]) -> list[str]:
