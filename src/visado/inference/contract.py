@@ -36,7 +36,8 @@ def check_contract(spec: ModelSpec, pictures: Sequence[np.ndarray]) -> dict[str,
     faults: dict[str, str | None] = {}
     for clause, check in clauses.items():
         # Nothing can be said of outputs that cannot be read, and unchecked must not look like holding.
-        broken = next((basic for basic in (LOADS, FINITE, DECLARED) if faults.get(basic)), None)
+        needed = (LOADS, FINITE) if clause == VARIES else (LOADS, FINITE, DECLARED)
+        broken = next((basic for basic in needed if faults.get(basic)), None)
         faults[clause] = f'Not checked, because the clause "{broken}" fails.' if broken else _fault(check)
     return faults
 
@@ -113,8 +114,9 @@ class _Trial:
             return  # The next clause names this.
         if self.spec.output == "logits" and _fills_unit_range(values):
             raise refusal(
-                'output = "logits", but the values fill 0..1 and never leave it, so the model already ends in a '
-                'sigmoid or softmax, which would be applied twice. Set output = "probabilities".'
+                'output = "logits", but the values fill 0..1 and never leave it: the model already '
+                "ends in a sigmoid or softmax, which would be applied twice. "
+                'Set output = "probabilities".'
             )
         logs = np.log(np.array([self._scores(raw) for raw in answers]).clip(1e-300))
         # A softmax loses only a constant, and that is known if its input summed to 1.
@@ -122,8 +124,8 @@ class _Trial:
         if self.spec.output == "probabilities" and _fills_unit_range(before):
             ceiling = np.e / (np.e + logs.shape[1] - 1)
             raise refusal(
-                f"The graph applies a double softmax: its probabilities reach {ceiling:.3f} and never pass it, "
-                "as a softmax of probabilities does. Export it with one softmax."
+                f"The graph applies a double softmax: its probabilities reach {ceiling:.3f} and never "
+                "pass it, as a softmax of probabilities does. Export it with one softmax."
             )
 
     def _has_declared_units(self, answers: list[list[np.ndarray]]) -> None:
@@ -137,12 +139,19 @@ class _Trial:
                 f'Check `output`, or set box_units = "{seen}".'
             )
 
+    def _scores_or_raw(self, raw: list[np.ndarray]) -> np.ndarray:
+        """A collapsed output may not even be of its declared kind, and is still to be named as constant."""
+        try:
+            return self._scores(raw)
+        except ModelError:
+            return np.concatenate([values.ravel() for values in raw])
+
     def varies(self) -> None:
-        first, *others = map(self._scores, self.answers)
+        first, *others = map(self._scores_or_raw, self.answers)
         if np.isin(
             first, (0, 1)
         ).all():  # A sure answer, or an empty list after NMS, may be right for them all.
-            others += map(self._scores, [self.black, self.white, *self._synthetic])
+            others += map(self._scores_or_raw, [self.black, self.white, *self._synthetic])
         if not all(np.array_equal(first, other) for other in others):
             return
         what = "the same scores" if first.any() else "no score above 0"
@@ -174,7 +183,7 @@ class _Trial:
                 together = self.model.run(np.concatenate([self.model.tensor(self.sample[i]) for i in order]))
             except ModelError as error:
                 raise refusal(
-                    f"The batch axis is open, but a batch of {batch} does not run. Export it with a batch of 1."
+                    f"The input takes a batch of {batch}, but it does not run. Export it with a batch of 1."
                 ) from error
             for position, index in enumerate(order):
                 own = [

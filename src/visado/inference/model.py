@@ -81,7 +81,7 @@ class Model:
             raise refusal("The model's input size is dynamic. Add size = [height, width] to `preprocess`.")
         if fixed[0] not in (None, height) or fixed[1] not in (None, width):
             raise refusal(
-                f"`preprocess` has size = [{height}, {width}], but the model's input is fixed at {list(fixed)}. "
+                f"`preprocess` has size = [{height}, {width}], but the model takes only {list(fixed)}. "
                 "Remove `size`, or make it the same."
             )
         if max(height, width) > MAX_INPUT_SIDE:

@@ -15,7 +15,7 @@ MAX_SCALED_PIXELS = 100_000_000  # A centre crop scales the whole image first, a
 
 @dataclass(frozen=True)
 class Placement:
-    """The size that an image is scaled to, and where its corner lands in the input (negative when cropped)."""
+    """An image's scaled size, and where its corner lands in the input (negative when cropped)."""
 
     width: int
     height: int
@@ -47,7 +47,7 @@ def resize(pixels: np.ndarray, preprocess: Preprocess, input_size: tuple[int, in
     at = place(preprocess, input_size, (pixels.shape[1], pixels.shape[0]))
     if at.width * at.height > MAX_SCALED_PIXELS:
         raise DataError(
-            f"An image of {pixels.shape[1]} x {pixels.shape[0]} pixels is too thin to centre-crop; exclude it.",
+            f"An image of {pixels.shape[1]} x {pixels.shape[0]} is too thin to centre-crop. Exclude it.",
             public="An image is too thin to centre-crop.",
         )
     scaled = _scale(pixels, (at.width, at.height), preprocess.filter)

@@ -1,5 +1,6 @@
 """The one interface behind which onnxruntime and LiteRT run a model."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -12,6 +13,9 @@ from visado.errors import ModelError, unknown
 
 CPU = "CPUExecutionProvider"
 FATAL_ONLY = 4  # Every other fault also arrives as an exception.
+
+# The official builds report to Microsoft over the network unless this is set before they start.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 @dataclass(frozen=True)
@@ -56,12 +60,19 @@ class OnnxRuntime:
         options.intra_op_num_threads = threads
         # Threads may spin between the operators of one run, but must stop with it.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        # A provider may start and then take no operator. Releases that can tell are asked.
+        is_audited = providers[0] != CPU and hasattr(onnxruntime, "OrtEpAssignedSubgraph")
+        options.add_session_config_entry("session.record_ep_graph_assignment_info", str(int(is_audited)))
         try:
             self._session = onnxruntime.InferenceSession(path, options, list(providers), enable_fallback=0)
         except Exception as error:  # onnxruntime's exceptions share no base class.
             raise cannot("load", path, error) from error
         if self._session.get_providers()[0] != providers[0]:
             raise _not_used(providers[0], "it did not start; check its driver and libraries")
+        if is_audited:
+            parts = self._session.get_provider_graph_assignment_info()
+            if providers[0] not in {part.ep_name for part in parts}:
+                raise _not_used(providers[0], "it takes none of the model's operators")
         self._path = path
 
     def run(self, feeds: Mapping[str, np.ndarray]) -> list[np.ndarray]:
