@@ -132,3 +132,11 @@ def test_other_figures_scale_with_the_square_root():
 @pytest.mark.parametrize("is_proportion", [True, False])
 def test_no_number_settles_it(found, is_proportion):
     assert cases_to_settle(found, 0.96, 100, 0.95, is_proportion) is None
+
+
+def test_the_exact_false_pass_rate_of_a_paired_drop():
+    total, lost, gained = 1000, 0.0285, 0.005  # the coverage simulation's drop in sensitivity
+    outcomes = [(b, c, total - b - c) for b in range(60) for c in range(20)]
+    passed = [paired_drop(*pairs_of(b, c, total), Sampling()).high <= lost - gained for b, c, _ in outcomes]
+    rate = stats.multinomial.pmf(outcomes, total, [lost, gained, 1 - lost - gained])[passed].sum()
+    assert rate == pytest.approx(0.021, abs=5e-4)
