@@ -34,6 +34,12 @@ _SIGNATURES = re.compile(
     rb"|(?P<tiff>II[*+]\x00|MM\x00[*+])|(?P<bmp>BM)|(?P<webp>RIFF.{4}WEBP)",
     re.DOTALL,
 )
+_VIPS_OPTIONS: dict[str, dict[str, object]] = {
+    "jpeg": {"fail_on": "warning"},  # libjpeg only warns about lost data, and paints it grey
+    "png": {"fail_on": "error"},  # warnings here are about harmless metadata
+    "tiff": {"fail_on": "error", "unlimited": True},  # or a file in one strip above 50 MB is refused
+    "webp": {"fail_on": "error"},
+}
 _COLOUR_BANDS = {"b-w": 1, "grey16": 1, "srgb": 3, "rgb": 3, "rgb16": 3, "scrgb": 3, "cmyk": 4}
 
 
@@ -48,8 +54,8 @@ def read_bytes(path: Path) -> bytes:
     try:
         if not path.is_file():  # reading a pipe would wait for ever
             raise DataError("not a file" if path.exists() else "the file is missing")
-        if (size := path.stat().st_size) > MAX_BYTES:
-            raise DataError(f"{size / 1e6:,.0f} MB is above the limit of {MAX_BYTES / 1e6:,.0f} MB")
+        if path.stat().st_size > MAX_BYTES:
+            raise DataError(f"the file is above the limit of {MAX_BYTES / 1e6:,.0f} MB")
         return path.read_bytes()
     except OSError as error:
         raise DataError(f"the file cannot be read ({error.strerror})") from error
@@ -62,7 +68,9 @@ def decode(data: bytes) -> Image:
     if format == "dicom":
         from visado.data.dicom import read_dicom
 
-        samples = read_dicom(data, rules, _check_size)
+        samples = read_dicom(
+            data, rules, _check_size, check_jpeg=lambda frame: _read_with_vips(frame, "jpeg", [])
+        )
     elif format == "bmp":
         samples = _read_bmp(data, rules)
     else:
@@ -93,7 +101,7 @@ def _check_size(width: int, height: int) -> None:
 
 
 def _damaged(format: str) -> DataError:
-    return DataError(f"the {format.upper()} data is damaged, cut short or of an unsupported kind")
+    return DataError(f"the {format.upper()} data is cut short, damaged or not standard: save it again")
 
 
 def _read_bmp(data: bytes, rules: list[str]) -> np.ndarray:
@@ -122,10 +130,10 @@ def _vips() -> ModuleType:
 
 def _read_with_vips(data: bytes, format: str, rules: list[str]) -> np.ndarray:
     vips = _vips()
-    # libjpeg only warns about lost data, and paints it grey. The others warn about harmless metadata.
-    fail_on = "warning" if format == "jpeg" else "error"
     try:
-        picture = vips.Operation.call(f"{format}load_buffer", data, access="sequential", fail_on=fail_on)
+        picture = vips.Operation.call(
+            f"{format}load_buffer", data, access="sequential", **_VIPS_OPTIONS[format]
+        )
         _check_size(picture.width, picture.height)
         colours = _colour_bands(picture)
         if _field(picture, "n-pages", 1) > 1 or _announces_more_pictures(data, format):

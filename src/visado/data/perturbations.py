@@ -111,7 +111,7 @@ _TABLE = {
     "rotation": _Perturbation(_rotation, "degrees anticlockwise", (-180, 180), (-10, 5, 10)),
     "brightness": _Perturbation(_brightness, "brightness factor", (0, 4), (0.8, 1.2)),
     "contrast": _Perturbation(_contrast, "contrast factor", (0, 4), (0.8, 1.2)),
-    "blur": _Perturbation(_blur, "sigma, % of the shorter side", (0, 5), (0.1, 0.2, 0.4)),
+    "blur": _Perturbation(_blur, "sigma, % of the shorter side", (0, 5), (0.2, 0.4)),
     "noise": _Perturbation(_noise, "sigma, levels of 255", (0, 100), (2, 5, 10)),
     "jpeg": _Perturbation(_jpeg, "JPEG quality", (1, 100), (50, 70, 90)),
     "downscale": _Perturbation(_downscale, "size factor", (0.01, 1), (0.5, 0.75)),
