@@ -115,7 +115,7 @@ def _coco(
             yield case_of[image], label, x, y, x + width, y + height, int(annotation.get("iscrowd") or 0)
     except KeyError as error:
         raise DataError(f"{path} is not a COCO annotation file: the key {error} is missing.") from None
-    except (ValueError, TypeError, OverflowError, RecursionError) as error:
+    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise DataError(
             f"{path} is neither a COCO annotation file nor a YOLO label folder: {error}"
         ) from None
@@ -145,6 +145,6 @@ def _coco_cases(
             "Add them to its `images`, even if they have no box, or list them under `exclude`."
         )
     if sum(case >= 0 for case in cases) > len(images):
-        twice = np.flatnonzero(np.bincount([case for case in cases if case >= 0]) > 1)
+        twice = np.flatnonzero(np.bincount([case for case in cases if case >= 0]) > 1).tolist()
         raise DataError(f"{path} lists {some(images[at] for at in twice)} more than once. Keep one of each.")
     return dict(zip(files, cases, strict=True))

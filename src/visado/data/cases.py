@@ -57,7 +57,7 @@ def read_cases(
 def _list(name: str, dataset: Dataset, model: ModelSpec, columns: Sequence[str], labelled: bool) -> Listing:
     if dataset.labels is not None:
         classes = model.classes if model.is_classifier else ()
-        known = Vocabulary((*classes, *dataset.positive, *dataset.negative, *dataset.ungradable))
+        known = Vocabulary(map(fold, (*classes, *dataset.positive, *dataset.negative, *dataset.ungradable)))
         return listings.list_table(dataset.labels, dataset, columns, known, labelled)
     if columns:
         raise DataError(f"Dataset {name!r} has no `labels` table, so it has no column {some(columns)}.")

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,9 +17,12 @@ from visado.data.tables import RowTest, Table, read_head, read_table, too_wide
 from visado.errors import DataError
 
 MAX_ROWS = 20_000_000
-MAX_NUMBERS = 200_000_000
+MAX_CELLS = 200_000_000
 MAX_MB = 2_000
 _CHUNK_CELLS = 1_000_000
+# Before 3.1, pandas may miss a float's last digit unless asked; since then, asking is deprecated.
+_IS_EXACT = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
+_EXACT: dict[str, Any] = {} if _IS_EXACT else {"float_precision": "round_trip"}
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}([.,])\d{3}")  # 1,234 is a thousand or so, or a little over one.
 
 
@@ -50,16 +54,17 @@ class LargeTable:
     def read(self, texts: Sequence[int], numbers: Sequence[int]) -> Columns:
         """Rows that are empty in all of these columns are left out."""
         head = self.head
-        capacity = len(head.rows) if self._separator is None else _count_lines(head.path, len(numbers))
+        capacity = len(head.rows) if self._separator is None else _count_lines(head)
         decimal = _decimal_mark(head, numbers)
         lines = np.empty(capacity, np.int32)
         codes = np.empty((len(texts), capacity), np.int32)
         values: list[dict[str, int]] = [{"": 0} for _ in texts]
         table = np.empty((capacity, len(numbers)), order="F")
-        filled = 0
+        filled = parsed = 0
         for chunk in self._chunks(texts, decimal):
             span = slice(filled, filled + len(chunk))
             lines[span] = chunk.index
+            parsed += len(chunk)
             for slot, at in enumerate(texts):
                 codes[slot, span] = _encode(chunk[at], values[slot])
             for slot, at in enumerate(numbers):
@@ -73,6 +78,8 @@ class LargeTable:
                     codes[:, span][:, kept],
                     table[span][kept],
                 )
+        if parsed < capacity:
+            raise DataError(f'{head.path}: a quoted cell runs over several rows. Look for a stray quote (").')
         encoded = [Texts(column[:filled], list(seen)) for column, seen in zip(codes, values, strict=True)]
         return Columns(lines[:filled], encoded, table[:filled])
 
@@ -100,9 +107,9 @@ class LargeTable:
                     na_values=[""],
                     skip_blank_lines=False,
                     skipinitialspace=True,
-                    float_precision="round_trip",
                     low_memory=False,
                     chunksize=max(_CHUNK_CELLS // spare, 100),
+                    **_EXACT,
                 ):
                     chunk.index += head.header_line + 1
                     if (surplus := chunk.iloc[:, width:].notna().any(axis=1)).any():
@@ -114,21 +121,18 @@ class LargeTable:
                 raise DataError(f"{head.path} is truncated or malformed: {error}") from None
 
 
-def _count_lines(path: Path, numbers: int) -> int:
-    """At least as many as the file has. Counting first refuses a huge file quickly and sizes the arrays."""
-    lines = 1
-    limit = min(MAX_ROWS, MAX_NUMBERS // max(numbers, 1))
-    with path.open("rb") as file:
-        while block := file.read(2**22):
-            if b"\0" in block:
-                raise DataError(f"{path} is damaged: it holds zero bytes. Write or copy the file again.")
-            lines += block.count(b"\n") + (block.count(b"\r") - block.count(b"\r\n") if b"\r" in block else 0)
-            if lines > limit + 1000:
+def _count_lines(head: Table) -> int:
+    """Those below the header. Counting first refuses a huge file quickly, and sizes the arrays."""
+    lines, last = -head.header_line, "\n"
+    with sheets.open_text(head.path, MAX_MB) as text:
+        while block := sheets.check_text(head.path, text.read(sheets.MAX_LINE)):
+            lines, last = lines + block.count("\n"), block[-1]
+            if lines > MAX_ROWS or lines * len(head.header) > MAX_CELLS:
                 raise DataError(
-                    f"{path} is past the limit of {MAX_ROWS:,} rows or {MAX_NUMBERS:,} numbers. "
+                    f"{head.path} is past the limit of {MAX_ROWS:,} rows or {MAX_CELLS:,} cells. "
                     "Leave out the detections below `min_score`, or split the dataset."
                 )
-    return lines
+    return lines + (last != "\n")
 
 
 def _decimal_mark(head: Table, numbers: Sequence[int]) -> str:

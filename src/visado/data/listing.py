@@ -21,6 +21,7 @@ from visado.errors import DataError, some
 from visado.plan.schema import Dataset
 
 MAX_NAMED = 200
+MAX_VALUE = 200  # Characters in a label, a group or a value to split by.
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Listing:
     groups: list[str] | None = None
     columns: dict[str, list[str] | None] = field(default_factory=dict)  # None stands for the label column.
     is_table: bool = False
+    id_header: str = ""  # Where the plan names no column, the header is only presumed.
 
     def without(self, dropped: Iterable[int]) -> Self:
         kept = sorted(set(range(len(self.ids))).difference(dropped))
@@ -66,6 +68,10 @@ def list_table(
     named = [name for name in (dataset.id, dataset.label, dataset.group, *columns) if name]
     table = read_table(path, naming(named), known)
     id_at = table.column(dataset.id) if dataset.id else table.used()[0]
+    if not dataset.id and table.counts_rows(id_at) and len(table.used()) > 2:
+        raise DataError(
+            f"{path}: the first column may be row numbers. Name the column of image ids with `id`."
+        )
     label_at = _label_column(table, dataset, id_at, labelled)
     extra = {name: table.column(name) for name in columns}
     listing = Listing(
@@ -76,8 +82,14 @@ def list_table(
         groups=table.values(table.column(dataset.group)) if dataset.group else None,
         columns={name: None if at == label_at else table.values(at) for name, at in extra.items()},
         is_table=True,
+        id_header=table.header[id_at] if table.header_line and not named else "",
     )
     listing.require(listing.ids, "id", "Fill it in, or delete the row.")
+    for values in filter(None, (listing.labels, listing.groups, *listing.columns.values())):
+        if long := [at for at, value in enumerate(values) if len(value) > MAX_VALUE]:
+            raise DataError(
+                f"{path}, {listing.where(long)}: a value is past the limit of {MAX_VALUE} characters."
+            )
     return listing
 
 
@@ -178,7 +190,8 @@ def check_repeats(listing: Listing, keys: Sequence[object] | None = None) -> Non
         f"{listing.ids[same[0]]} ({listing.where(same)})" for same in positions.values() if len(same) > 1
     ]
     raise DataError(
-        f"{listing.source} lists an image more than once: {some(repeats, 20)}. Keep one row of each."
+        f"{listing.source} lists an image more than once: {some(repeats, 20)}. "
+        "Keep one row of each, or name the right column with `id`."
     )
 
 
@@ -186,7 +199,16 @@ def find_files(listing: Listing, folder: Path) -> list[str]:
     """The file of each row of a table, relative to `folder`."""
     names = list_folder(folder).ids
     index = Index(names, root=folder.absolute().name)
-    files, missing, doubled = [], [], []
+    if listing.id_header and Index([name for name in names if listing.id_header in name]).find(
+        listing.id_header
+    ):
+        raise DataError(
+            f"{listing.source}: the first row was taken for a header, but {listing.id_header!r} is an image. "
+            "Add a header row."
+        )
+    files: list[str] = []
+    missing: list[str] = []
+    doubled: list[str] = []
     for at, image in enumerate(listing.ids):
         found = [names[position] for position in index.find(image)]
         if len(found) > 1:

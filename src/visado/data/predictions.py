@@ -10,7 +10,7 @@ import numpy as np
 from visado.data.columns import LargeTable, Texts
 from visado.data.files import assign
 from visado.data.records import Cases, Detections, Outputs, Probabilities
-from visado.data.spelling import Vocabulary, as_number, fold
+from visado.data.spelling import Vocabulary, as_number, fold_header
 from visado.data.tables import Table, at_rows
 from visado.errors import DataError, some, unknown
 from visado.plan.schema import ModelSpec
@@ -20,7 +20,7 @@ SIZE = ("img_w", "img_h")
 NO_DETECTION = -1
 _UNKNOWN = -2
 _SUM_TOLERANCE = 0.02  # Probabilities saved with two decimals miss 1 by about this much.
-_ID_HEADER = re.compile(r"(image|img|file)?[ _]?(id|name|path)?([ _]?code)?")
+_ID_HEADER = re.compile(r"(image|img|file)?_?(id|name|path)?(_?code)?")
 
 
 @dataclass(frozen=True)
@@ -43,10 +43,10 @@ def read_predictions(path: Path, cases: Cases, model: ModelSpec, excluded: Colle
     if not model.classes:
         raise DataError(f"{path}: stored predictions need the model's `classes`.")
     wanted = model.classes if model.is_classifier else model.findings
-    names = set(map(fold, wanted))
+    names = set(map(fold_header, wanted))
 
     def is_header(cells: list[str]) -> bool:
-        return _is_long(cells) or names <= set(map(fold, cells))
+        return _is_long(cells) or names <= set(map(fold_header, cells))
 
     table = LargeTable(path, is_header)
     head = table.head
@@ -54,7 +54,7 @@ def read_predictions(path: Path, cases: Cases, model: ModelSpec, excluded: Colle
         class_at = head.column("class" if head.find("class") is not None else "class_idx")
         extras = [] if model.is_classifier else [*_all_or_none(head, BOX), *_all_or_none(head, SIZE)]
         rows = _read(table, [class_at], [head.column(name) for name in ("score", *extras)], cases, excluded)
-        label = _classes(rows, model, by_index=fold(head.header[class_at]) == "class_idx")
+        label = _classes(rows, model, by_index=fold_header(head.header[class_at]) == "class_idx")
         if model.is_classifier:
             return _probabilities(path, _spread(rows, label, cases, model), _first_lines(rows), model)
         return _long(rows, label, extras, len(cases), model)
@@ -68,7 +68,7 @@ def read_predictions(path: Path, cases: Cases, model: ModelSpec, excluded: Colle
     order = listed[np.argsort(rows.case[listed])]
     if model.is_classifier:
         return _probabilities(path, rows.numbers[order], rows.lines[order], model)
-    _check_scores(rows, rows.numbers, True)
+    _check_scores(rows, rows.numbers, rows.case >= 0)
     scores = rows.numbers[order]
     case, column = np.nonzero((scores >= model.min_score) & (scores > 0))
     label = np.array(list(columns), np.int32)[column]
@@ -81,7 +81,7 @@ def _fault(path: Path, lines: np.ndarray, fault: str) -> DataError:
 
 
 def _is_long(header: list[str]) -> bool:
-    names = set(map(fold, header))
+    names = set(map(fold_header, header))
     return "score" in names and not names.isdisjoint(("class", "class_idx"))
 
 
@@ -107,11 +107,8 @@ def _id_column(head: Table, others: Sequence[int]) -> int:
     first, *rest = head.used()
     if first in others:
         raise DataError(f"{head.path}: the first column must hold the image id, not {head.name(first)!r}.")
-    # Row numbers, as pandas and R write them, could be taken for ids that are numbers.
-    unnamed = not head.header[first] or head.header[first].startswith("Unnamed: ")
-    if unnamed and head.header[rest[0]] and _ID_HEADER.fullmatch(fold(head.header[rest[0]])):
-        return first if rest[0] in others or not all(map(str.isdigit, head.values(first))) else rest[0]
-    return first
+    is_id = rest[0] not in others and _ID_HEADER.fullmatch(fold_header(head.name(rest[0])))
+    return rest[0] if is_id and head.counts_rows(first) else first
 
 
 def _read(
@@ -124,7 +121,7 @@ def _read(
         raise _fault(path, columns.lines[ids.codes == 0], "the id is empty. Every row needs one.")
     case_of = np.array([-1, *assign(path, ids.values[1:], cases.ids, list(excluded))], np.int32)
     if len(absent := np.setdiff1d(np.arange(len(cases)), case_of)):
-        sample = f"Its ids are like {ids.values[1]}. " if len(ids.values) > 1 else ""
+        sample = f"Its first column has ids like {ids.values[1]}. " if len(ids.values) > 1 else ""
         none = "class -1" if texts else "scores of 0"
         raise DataError(
             f"{path} has no row for {len(absent)} of the {len(cases)} images: "
@@ -158,7 +155,7 @@ def _classes(rows: _Rows, model: ModelSpec, by_index: bool) -> np.ndarray:
     return label
 
 
-def _check_scores(rows: _Rows, scores: np.ndarray, counted: np.ndarray | bool) -> None:
+def _check_scores(rows: _Rows, scores: np.ndarray, counted: np.ndarray) -> None:
     missing = "a score is empty or not a number, or the row is truncated. Write the predictions again."
     rows.refuse(counted & np.isnan(scores).any(axis=1), missing)
     outside = (

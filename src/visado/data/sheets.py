@@ -16,12 +16,15 @@ from visado.errors import DataError
 
 MAX_ROWS = 1_000_000
 MAX_CELLS = 10_000_000
+MAX_ELEMENTS = 4_000_000  # In the XML of a workbook, where a cell takes two.
+MAX_LINE = 1_000_000  # Characters.
 MAX_MB = 200  # A workbook counts unpacked.
 WORKBOOKS = (".xlsx", ".xlsm")
 SPACE = " "  # Stands for the separator of a `path label` list.
 
 _SEPARATORS = "\t;|,"  # On a tie the comma loses: it may be the decimal mark.
 _AFTER_IMAGE = re.compile(rf"(.+?(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))}))\s+(.+)", re.IGNORECASE)
+_SAVE_AS = 'Save it as UTF-8 (in Excel: Save As, "CSV UTF-8").'
 _OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".parquet", ".json", ".jsonl", ".gz", ".zip")
 
 
@@ -44,13 +47,23 @@ def open_text(path: Path, limit_mb: int = MAX_MB) -> Iterator[TextIO]:
         with path.open(encoding="utf-8-sig") as text:
             yield text
     except UnicodeDecodeError:
-        raise not_utf8(path) from None
+        raise DataError(f"{path} is not UTF-8 text. {_SAVE_AS}") from None
     except OSError as error:
         raise DataError(f"{path} cannot be read: {error.strerror}") from None
 
 
-def not_utf8(path: Path) -> DataError:
-    return DataError(f'{path} is not UTF-8 text. Save it as UTF-8 (in Excel: Save As, "CSV UTF-8").')
+def check_text(path: Path, text: str) -> str:
+    """`text` is a line or a block, read up to MAX_LINE characters."""
+    if "\0" in text:
+        raise DataError(f"{path} holds zero bytes: it is damaged, or is not UTF-8 text. {_SAVE_AS}")
+    if len(text) >= MAX_LINE and "\n" not in text:
+        raise DataError(f"{path} has a line past the limit of {MAX_LINE:,} characters. Is it a table?")
+    return text
+
+
+def lines_of(path: Path, text: TextIO) -> Iterator[str]:
+    while line := text.readline(MAX_LINE):
+        yield check_text(path, line)
 
 
 def check_format(path: Path) -> None:
@@ -60,8 +73,6 @@ def check_format(path: Path) -> None:
 
 def find_separator(path: Path, lines: list[str]) -> str:
     """The one that a `sep=` line names, or that splits most of these first lines alike."""
-    if any("\0" in line for line in lines):
-        raise not_utf8(path)
     if lines and (declared := re.match(r'"?sep=([^\w\n"])', lines[0], re.IGNORECASE)):
         return declared[1]
     lines = [line for line in lines if line.strip() and not line.startswith("#")]
@@ -96,9 +107,8 @@ def text_rows(path: Path, lines: Iterable[str], separator: str) -> Iterator[Row]
 
 def _swallows_rows(cells: list[str], separator: str) -> bool:
     """A note may have several lines, but not lines that are rows of the table."""
-    inner = (line for cell in cells for line in cell.split("\n")[1:])
     return any(
-        len(re.findall(rf"{re.escape(separator)}(?! )", line)) >= max(len(cells) - 1, 1) for line in inner
+        separator in cell.partition("\n")[2] and cell.count(separator) >= len(cells) - 1 for cell in cells
     )
 
 
@@ -113,18 +123,22 @@ def _split_listed(line: str) -> list[str]:
 
 def filled_rows(path: Path, rows: Iterable[Row]) -> list[Row]:
     """The rows that hold anything, within the limits."""
-    kept = []
+    kept: list[Row] = []
     cells = 0
     for row in rows:
         cells += len(row.cells)
         if row.line > 2 * MAX_ROWS or len(kept) > MAX_ROWS or cells > MAX_CELLS:
-            raise DataError(
-                f"{path} is past the limit of {MAX_ROWS:,} rows or {MAX_CELLS:,} cells. "
-                "Remove the rows and columns that the plan does not use."
-            )
+            raise too_large(path)
         if any(row.cells):
             kept.append(row)
     return kept
+
+
+def too_large(path: Path) -> DataError:
+    return DataError(
+        f"{path} is past the limit of {MAX_ROWS:,} rows or {MAX_CELLS:,} cells. "
+        "Remove the rows and columns that the plan does not use."
+    )
 
 
 def workbook_sheets(path: Path) -> dict[str, list[Row]]:
@@ -132,8 +146,7 @@ def workbook_sheets(path: Path) -> dict[str, list[Row]]:
     import openpyxl
 
     try:
-        with zipfile.ZipFile(path) as archive:
-            check_size(path, sum(member.file_size for member in archive.infolist()), MAX_MB)
+        _check_unpacked(path)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # They are about styles and extensions, which are not read.
             with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
@@ -145,6 +158,21 @@ def workbook_sheets(path: Path) -> dict[str, list[Row]]:
         raise DataError(
             f"{path} is not a readable workbook ({error}). Save it again as xlsx or CSV."
         ) from None
+
+
+def _check_unpacked(path: Path) -> None:
+    """A small workbook can unpack to a single row that would not fit in memory."""
+    elements = 0
+    with zipfile.ZipFile(path) as archive:
+        check_size(path, sum(member.file_size for member in archive.infolist()), MAX_MB)
+        for member in archive.infolist():
+            with archive.open(member) as part:
+                while block := part.read(2**20):
+                    elements += block.count(b"<") - block.count(b"</")
+    if elements > MAX_ELEMENTS:
+        raise DataError(
+            f"{path} is past the limit of about {MAX_ELEMENTS // 2:,} cells. Save the table as CSV."
+        )
 
 
 def _sheet_rows(sheet: Any) -> Iterator[Row]:

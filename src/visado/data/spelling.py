@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
+_SPACES = re.compile("[\u00a0\u2007\u202f]")
 _INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff]")
 # Not exactly three zeros: patient 1,000 is not patient 1.
 _WHOLE = re.compile(r"(-?\d+)[.,](?:0{1,2}|0{4,})")
@@ -11,9 +12,9 @@ _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 
 
 def trim(text: str) -> str:
-    """Without padding, and with accents in one Unicode form."""
+    """Without padding, with plain spaces, and with accents in one Unicode form."""
     if not text.isascii():
-        text = unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
+        text = unicodedata.normalize("NFC", _SPACES.sub(" ", _INVISIBLE.sub("", text)))
     return text.strip()
 
 
@@ -26,6 +27,11 @@ def tidy(text: str) -> str:
 def fold(text: str) -> str:
     """Equal for all the spellings of one value."""
     return tidy(text).casefold()
+
+
+def fold_header(text: str) -> str:
+    """Also equal for `Image Id` and `image_id`."""
+    return re.sub(r"(?<=\w)[ -](?=\w)", "_", fold(text))
 
 
 def as_number(text: str) -> float | None:
@@ -46,9 +52,8 @@ class Vocabulary:
     def __init__(self, names: Iterable[str], indexed: bool = False) -> None:
         self.names = list(names)
         self._positions: dict[str | float, list[int]] = {}
-        for position, name in enumerate(self.names):
-            if name not in self.names[:position]:
-                self._positions.setdefault(_meaning(name), []).append(position)
+        for name, position in {name: position for position, name in enumerate(self.names)}.items():
+            self._positions.setdefault(_meaning(name), []).append(position)
         # Among classes named 1, 2 and 3, a 2 could be the second or the third: there it is only a name.
         if indexed and all(as_number(name) is None for name in self.names):
             self._positions |= {float(position): [position] for position in range(len(self.names))}

@@ -3,13 +3,14 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
 
 from visado.data import sheets
 from visado.data.files import split_suffix
 from visado.data.sheets import Row
-from visado.data.spelling import Vocabulary, as_number, fold
+from visado.data.spelling import Vocabulary, as_number, fold_header
 from visado.errors import DataError, some, unknown
 
 HEAD = 200  # The separator and the header are looked for in this many lines.
@@ -28,13 +29,24 @@ class Table:
     def lines(self) -> list[int]:
         return [row.line for row in self.rows]
 
+    @cached_property
+    def _positions(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for at in range(len(self.header)):
+            positions.setdefault(fold_header(self.name(at)), []).append(at)
+        return positions
+
+    def counts_rows(self, at: int) -> bool:
+        """Whether a column looks like the row numbers that pandas and R write, which could pass for ids."""
+        unnamed = not self.header[at] or self.header[at].startswith("Unnamed: ")
+        return unnamed and all(map(str.isdigit, self.values(at)))
+
     def used(self) -> list[int]:
         """The columns that have a name or a value."""
         return [at for at, name in enumerate(self.header) if name or any(row.cells[at] for row in self.rows)]
 
     def find(self, name: str) -> int | None:
-        wanted = fold(name)
-        fitting = [at for at in range(len(self.header)) if fold(self.name(at)) == wanted]
+        fitting = self._positions.get(fold_header(name), [])
         if len(fitting) > 1:
             fitting = [at for at in fitting if self.header[at] == name] or fitting
         if len(fitting) > 1:
@@ -65,8 +77,8 @@ def column_values(path: Path, name: str) -> list[str]:
 
 def naming(names: Iterable[str]) -> RowTest | None:
     """A test for the row that holds all these names."""
-    wanted = set(map(fold, names))
-    return (lambda cells: wanted <= set(map(fold, cells))) if wanted else None
+    wanted = set(map(fold_header, names))
+    return (lambda cells: wanted <= set(map(fold_header, cells))) if wanted else None
 
 
 def read_table(path: Path, is_header: RowTest | None = None, labels: Vocabulary | None = None) -> Table:
@@ -75,12 +87,12 @@ def read_table(path: Path, is_header: RowTest | None = None, labels: Vocabulary 
     if path.suffix.lower() in sheets.WORKBOOKS:
         rows = _only_sheet(path, is_header)
         width = max((len(row.cells) for row in rows), default=0)
-        padded = (Row(line, cells + [""] * (width - len(cells))) for line, cells in rows)
-        return _arrange(path, sheets.filled_rows(path, padded), is_header, labels)
+        return _arrange(path, _pad(path, rows, width), is_header, labels)
     with sheets.open_text(path) as text:
-        head = list(islice(text, HEAD))
+        lines = sheets.lines_of(path, text)
+        head = list(islice(lines, HEAD))
         separator = sheets.find_separator(path, head)
-        rows = sheets.filled_rows(path, sheets.text_rows(path, chain(head, text), separator))
+        rows = sheets.filled_rows(path, sheets.text_rows(path, chain(head, lines), separator))
     table = _arrange(path, rows, is_header, labels)
     _check_end(table, separator)
     return table
@@ -90,10 +102,15 @@ def read_head(path: Path, is_header: RowTest, limit_mb: int) -> tuple[Table, str
     """The first rows of a large text table, and its separator."""
     sheets.check_format(path)
     with sheets.open_text(path, limit_mb) as text:
-        head = text.read(10**6).splitlines(keepends=True)
-        head = head[: min(HEAD, len(head) - bool(text.read(1)))]
+        head = list(islice(sheets.lines_of(path, text), HEAD))
     separator = sheets.find_separator(path, head)
-    table = _arrange(path, sheets.filled_rows(path, sheets.text_rows(path, head, separator)), is_header, None)
+    rows = sheets.filled_rows(path, sheets.text_rows(path, head, separator))
+    # R leaves out the header cell of the ids: the header then starts with a column that is needed.
+    header = rows[0].cells if rows else []
+    is_short = {len(row.cells) for row in rows[1:]} == {len(header) + 1}
+    if is_short and is_header(header) and not is_header(header[1:]):
+        header.insert(0, "")
+    table = _arrange(path, rows, is_header, None)
     _check_end(table, separator)
     return table, separator
 
@@ -136,13 +153,30 @@ def _arrange(path: Path, rows: list[Row], is_header: RowTest | None, labels: Voc
         header, header_line, body = _stand_in_header(rows), 0, rows
     else:
         (header_line, header), body = rows[start], rows[start + 1 :]
+        if above := [row.line for row in rows[:start] if _is_misplaced(row.cells, labels)]:
+            raise DataError(
+                f"{path}, {at_rows(above)}: data above the header (row {header_line}). Move it below."
+            )
         body = [row for row in body if row.cells != header]  # Joined files repeat it.
     width = len(header)
     if wide := [row.line for row in body if any(row.cells[width:])]:
         raise too_wide(path, wide)
-    for row in body:
+    return Table(path, header, _pad(path, body, width), header_line)
+
+
+def _pad(path: Path, rows: list[Row], width: int) -> list[Row]:
+    if len(rows) * width > sheets.MAX_CELLS:
+        raise sheets.too_large(path)
+    for row in rows:
         row.cells.extend([""] * (width - len(row.cells)))
-    return Table(path, header, body, header_line)
+    return rows
+
+
+def _is_misplaced(cells: list[str], labels: Vocabulary | None) -> bool:
+    """Sorting a sheet can move the header below rows of data, which must not pass for a title."""
+    if cells[0].startswith("#") or not _has_several(cells):
+        return False
+    return any(split_suffix(cell)[1] or (labels is not None and labels.find(cell)) for cell in cells)
 
 
 def _find_header(head: Sequence[Row], is_header: RowTest | None, labels: Vocabulary | None) -> int | None:
@@ -190,4 +224,6 @@ def _check_end(table: Table, separator: str) -> None:
         and b'"' not in last
         and last.count(separator.encode()) < named
     ):
-        raise DataError(f"{table.path}: the last row is truncated. Write or copy the file again.")
+        raise DataError(
+            f"{table.path}: the last row is truncated: it lacks cells. Copy the file again, or mend the row."
+        )
