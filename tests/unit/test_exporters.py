@@ -1,6 +1,7 @@
 """Files that real exporters write, decoded here and by the exporters' own code. The weights are random."""
 
 import os
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from graphs import spec
 from PIL import Image
 
-from visado.inference.contract import check_contract
+from visado.inference.contract import BATCHES, check_contract
 from visado.inference.metadata import read_info
 from visado.inference.model import Model
 from visado.inference.preprocess import resize
@@ -64,7 +65,7 @@ def export(torch, ultralytics, folder, config, size, **options):
     kind = ultralytics.RTDETR if "rtdetr" in config else ultralytics.YOLO
     peer = kind(config)
     peer.model = type(peer.model)(config, nc=len(NAMES), verbose=False).eval()
-    peer.model.names, peer.model.task, peer.model.args = NAMES, peer.task, {}
+    peer.model.names, peer.model.task, peer.model.args = NAMES, peer.task, {"imgsz": size, "data": None}
     peer.model.pt_path = str(folder / "model.pt")
     for name, weights in peer.model.model[-1].named_parameters():
         if (
@@ -75,9 +76,7 @@ def export(torch, ultralytics, folder, config, size, **options):
             weights.data.normal_(-1.5 * (weights.ndim == 1), 0.05)
     enliven(torch, peer.model, size)
     path = peer.export(format="onnx", imgsz=list(size), simplify=False, **options)
-    return folder / os.path.basename(path), kind(path, task=peer.task) if kind is ultralytics.YOLO else kind(
-        path
-    )
+    return Path(path), ultralytics.YOLO(path, task=peer.task)
 
 
 def assert_same_rows(ours, theirs):
@@ -103,13 +102,22 @@ def test_ultralytics_detectors(torch, ultralytics, tmp_path, config, options, ou
     path, peer = export(torch, ultralytics, tmp_path, config, size, **options)
     model = Model(ModelSpec(path=path, preprocess=read_info(path).preprocess, min_score=0.25))
     assert (model.spec.output, model.spec.classes, model.input_size) == (output, (*NAMES.values(),), size)
+    spreads = []
     for pixels in PICTURES:
         source = [pixels[..., ::-1].copy()] * options.get("batch", 1)
         theirs = peer.predict(source, imgsz=size, conf=0.25, rect=False)[0].boxes.data.numpy()
         theirs[:, :4] = theirs[:, :4].clip(0, pixels.shape[1::-1] * 2)
+        theirs[:, 2:4] = np.maximum(theirs[:, 2:4], theirs[:, :2])  # An untrained YOLO26 inverts some boxes.
         assert_same_rows(model.predict(pixels), theirs)
-        assert np.ptp(theirs[:, 4]) > 0.01
+        spreads.append(np.ptp(theirs[:, 4]))
+    assert max(spreads) > 0.1
     assert set(check_contract(model.spec, PICTURES).values()) == {None}
+
+
+def test_embedded_nms_with_a_dynamic_batch_answers_only_for_the_first_image(torch, ultralytics, tmp_path):
+    path, _ = export(torch, ultralytics, tmp_path, "yolov8n.yaml", (128, 160), nms=True, dynamic=True)
+    faults = check_contract(ModelSpec(path=path, preprocess=read_info(path).preprocess), PICTURES)
+    assert [clause for clause, fault in faults.items() if fault] == [BATCHES]
 
 
 def test_ultralytics_classifier(torch, ultralytics, tmp_path):

@@ -229,7 +229,7 @@ def test_the_real_classifier_gives_the_plain_loop_s_confusion(real_data):
 
 @pytest.mark.real
 def test_the_real_detector_gives_the_plain_loop_s_counts(real_data):
-    model = Model(spec(real_data / "idrid/lesion-detector.onnx", "yolo-end2end", "", min_score=0.25))
+    model = Model(spec(real_data / "idrid/lesion-detector.onnx", "yolo-end2end", "", min_score=0.6))
     with (real_data / "idrid/grading/train.csv").open(encoding="utf-8-sig") as table:
         sick = {row["Image name"]: row["Retinopathy grade"] != "0" for row in csv.DictReader(table)}
     paths = sorted((real_data / "idrid/grading/train").iterdir())
@@ -237,8 +237,8 @@ def test_the_real_detector_gives_the_plain_loop_s_counts(real_data):
         lesions = [rows[rows[:, 5] > 0] for rows in pool.map(lambda path: model.predict(read(path)), paths)]
     truth = np.array([sick[path.stem] for path in paths])
     rules = {
-        (268, 36): lambda rows: (rows[:, 4] >= 0.6).sum() >= 2,
-        (247, 21): lambda rows: len(set(rows[rows[:, 4] >= 0.6, 5])) >= 2,
+        (268, 36): lambda rows: len(rows) >= 2,
+        (247, 21): lambda rows: len(set(rows[:, 5])) >= 2,
         (275, 84): len,
         (224, 10): lambda rows: ((rows[:, 2:4] - rows[:, :2]).prod(axis=1) >= 100).any(),
     }

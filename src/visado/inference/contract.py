@@ -132,10 +132,13 @@ class _Trial:
         found = [self._candidates(raw) for raw in answers]
         boxes = np.abs(np.concatenate([each.box[each.score > 0] for each in found]))
         units = self.spec.box_units or decoders.BOXES[str(self.spec.output)][1]
-        seen = "fraction" if boxes.max(initial=0) <= 2 else "pixels"  # A box may overhang the image.
-        if boxes.any() and seen != units:
+        if not boxes.any():
+            return
+        typical = np.median(boxes[boxes > 0])  # Single boxes may reach far outside the image.
+        seen = "fraction" if typical <= 1.5 else "pixels"
+        if seen != units:
             raise refusal(
-                f"The boxes are read as {units}, but their largest value is {boxes.max():.4g}. "
+                f"The boxes are read as {units}, but their median value is {typical:.4g}. "
                 f'Check `output`, or set box_units = "{seen}".'
             )
 
