@@ -174,7 +174,7 @@ def _draw_intervals(canvas: Canvas, chart: Chart, series: Sequence[Series]) -> l
     x = Axis(round_ticks([*values, *marks.values()]), left, RIGHT)
     top = canvas.height + 4 + LINE * len(marks)
     heights = [12 + 10 * len(lines) for _, lines in shown]
-    _draw_scale(canvas, x, top, top + sum(heights), chart.y_label, marks)
+    _draw_scale(canvas, x, top, top + sum(heights), chart.x_label, marks)
     for (name, lines), height in zip(shown, heights, strict=True):
         canvas.text(name, left - 10, top + height / 2 + 4, "end", fill=INK)
         for index, (sample, pen) in enumerate(lines):

@@ -149,8 +149,12 @@ def _three(value: Cell) -> list[Cell]:
 
 
 def _csv_cell(value: Cell) -> Cell:
-    if not isinstance(value, str):
-        return words.UNDEFINED if value is None else value
-    # A spreadsheet runs text that starts like a formula, unless an apostrophe comes first.
-    guard = "'" if _FORMULA.match(value) and not _PLAIN_NUMBER.fullmatch(value) else ""
-    return guard + words.printable(value)
+    if isinstance(value, str):
+        return spreadsheet_text(value)
+    return words.UNDEFINED if value is None else value
+
+
+def spreadsheet_text(text: str) -> str:
+    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
+    guard = "'" if _FORMULA.match(text) and not _PLAIN_NUMBER.fullmatch(text) else ""
+    return guard + words.printable(text)
