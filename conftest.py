@@ -1,1 +1,16 @@
+"""Generates the built-in example's synthetic images the first time its plan runs."""
+
+from pathlib import Path
+
+from visado.plugin import plan_of
+
 pytest_plugins = ["pytester"]
+
+ROOT = Path(__file__).parent
+
+
+def pytest_configure(config):
+    if plan_of(config) == ROOT / "thresholds.toml":
+        from visado.example.fundus import write_example_data
+
+        write_example_data(ROOT / "fixtures" / "data")

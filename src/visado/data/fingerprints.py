@@ -9,6 +9,9 @@ from collections.abc import Iterator
 import numpy as np
 
 MIN_SIMILARITY = 0.75  # the cosine between two views from which their images count as copies
+MIN_SIMILARITY_WITHIN = (
+    0.9  # A second photograph of one subject leaks between datasets, but is no surplus copy.
+)
 
 _VIEWS = 2  # the whole image, and the image cropped to its subject
 _VIEW_LENGTH = 512
@@ -95,7 +98,7 @@ def _between(first: np.ndarray, second: np.ndarray) -> Iterator[tuple[int, int]]
 def _within(stack: np.ndarray) -> Iterator[tuple[int, int]]:
     sets = np.arange(len(stack), dtype=np.int32)  # images connected so far share a number
     for row, columns, cosines in _candidates(stack, stack, earlier_only=True):
-        unconnected = columns[(cosines >= MIN_SIMILARITY) & (columns < row)]
+        unconnected = columns[(cosines >= MIN_SIMILARITY_WITHIN) & (columns < row)]
         while len(unconnected):
             yield unconnected[0], row
             np.copyto(sets, row, where=sets == sets[unconnected[0]])

@@ -115,6 +115,9 @@ class Findings(Record):
     limitations: list[str] = Field(default_factory=list)
     methods: list[str] = Field(default_factory=list)
 
+    def figure(self, metric: str, part: str | None) -> Figure | None:
+        return next((f for f in self.figures if f.metric == metric and f.slice == part), None)
+
 
 class Experiment(Findings):
     gate: str
@@ -189,6 +192,7 @@ class Evidence(Record):
     summary: str  # Why, in one sentence.
     title: str = "Model release check"
     gates: list[Result] = Field(default_factory=list)
+    left_out: list[Result] = Field(default_factory=list)  # Entries whose tau is at the score floor.
     problems: list[str] = Field(default_factory=list)  # Of the run itself: interrupted, cut short.
     confidence: float = 0.95
     seed: int = 42

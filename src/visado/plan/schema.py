@@ -201,6 +201,19 @@ class Plan(Table):
     gates: dict[str, SerializeAsAny[Gate]] = Field(default_factory=dict)
     evidence: Statements = Field(default_factory=Statements)
 
+    def seen_before(self, name: str) -> list[str]:
+        """The other datasets whose images would make figures on this one optimistic."""
+        roles = {"test": ("training", "calibration"), "calibration": ("training",)}.get(
+            self.datasets[name].role, ()
+        )
+        rules = [rule for gate in self.gates.values() if gate.dataset == name for rule in gate.rules(self)]
+        fitted_on = {rule.calibrate.on for rule in rules if rule.calibrate}
+        return [
+            key
+            for key, other in self.datasets.items()
+            if key != name and (other.role in roles or key in fitted_on)
+        ]
+
     def spec(self, reference: str | None) -> ModelSpec:
         """The reference of that name, or the candidate for None."""
         return self.model if reference is None else self.references[reference]

@@ -1,0 +1,1 @@
+"""What several checks share: outcomes of rules, their standing, and their tables."""

@@ -1,0 +1,1 @@
+"""The evidence archive: writing it, reading it and checking it."""

@@ -1,0 +1,159 @@
+"""Whether the images can be trusted: copies, overlap with another dataset, and shortcuts."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from visado.analysis import display
+from visado.analysis.copies import copies_within, shared_with
+from visado.analysis.units import require_labels
+from visado.decisions.cohort import Cohort, components
+from visado.decisions.folds import assign_folds
+from visado.decisions.rules import UndefinedError
+from visado.evidence.records import Findings, Support, Table
+from visado.evidence.study import Study
+from visado.plan import gate
+from visado.plan.schema import Plan
+from visado.plan.validate import require_images, require_known
+from visado.stats.ranking import auc, auc_value
+
+if TYPE_CHECKING:
+    from visado.evidence.live import LiveStudy
+
+FOLDS = 5
+METHOD = (
+    "Copies are byte-identical files, and images whose fingerprints of fine structure correlate, which "
+    "survives re-encoding, resizing and re-toning. Crops, flips and rotations are not found."
+)
+SHORTCUT_METHOD = (
+    "shortcut_auc is the out-of-fold AUC of a decision tree that sees only each image's size and format; "
+    "with several classes, that of the class it tells best."
+)
+
+
+class Gate(gate.Gate):
+    question = "Can the images be trusted: no copies, no overlap, no shortcut to the label?"
+    needs_outputs = False
+
+    against: str | None = None
+    """Another dataset, for `overlap`."""
+
+    @property
+    def needs_labels(self) -> bool:
+        return not {"conflicting_duplicates", "shortcut_auc"}.isdisjoint(self.limited)
+
+    def is_fraction(self, figure: str) -> bool:
+        return figure == "shortcut_auc"
+
+    def figures(self, plan: Plan) -> Collection[str]:
+        return ["duplicates", "conflicting_duplicates", "overlap", "shortcut_auc"]
+
+    def fingerprinted(self) -> list[str]:
+        return [self.dataset] if self.against is None else [self.dataset, self.against]
+
+    def validate_in(self, plan: Plan) -> None:
+        if self.against == self.dataset or ("overlap" in self.limited and self.against is None):
+            raise ValueError("overlap needs `against`, naming another dataset")
+        for dataset in self.fingerprinted():
+            require_known("dataset", dataset, plan.datasets)
+            require_images(plan, dataset)
+
+
+def measure(study: Study, gate: Gate) -> Findings:
+    labels = require_labels(study, gate.dataset) if gate.needs_labels else study.cases(gate.dataset).labels
+    names = study.case_names(gate.dataset)
+    findings = Findings(methods=[METHOD])
+    _add_copies(findings, copies_within(study, gate.dataset), names, labels)
+    if gate.against is not None:
+        shared, others = shared_with(study, gate.dataset, gate.against), study.case_names(gate.against)
+        ways = ", ".join(
+            f"{count} {how}" for how, count in Counter(entry.how for entry in shared).most_common()
+        )
+        detail = f"{len(shared)} of its images occur in {gate.against}" + (f" ({ways})" if ways else "")
+        findings.figures.append(display.exact("overlap", len(shared), detail=f"{gate.dataset}: {detail}"))
+        findings.answer += f" {detail}."
+        if shared:
+            rows: list[list[Any]] = [[names[case], others[other], how] for case, other, how in shared]
+            findings.tables.append(
+                Table(title=f"Also in {gate.against}", columns=["case", "there", "how"], rows=rows)
+            )
+    if "shortcut_auc" in gate.limited or (gate.report_only and labels is not None):
+        _add_shortcut(study, gate.dataset, findings)
+    summary = [
+        {"figure": f.metric, "value": f.estimate if f.exact else display.cell(f)} for f in findings.figures
+    ]
+    findings.tables.insert(0, display.records_table("Findings", summary))
+    return findings
+
+
+def _add_copies(findings: Findings, pairs: np.ndarray, names: list[str], labels: np.ndarray | None) -> None:
+    sets: dict[int, list[int]] = {}
+    if len(pairs):
+        linked = components(pairs, len(names))
+        for case in np.unique(pairs).tolist():
+            sets.setdefault(linked[case], []).append(case)
+    surplus = sum(len(cases) - 1 for cases in sets.values())
+    findings.answer = f"{surplus} of {len(names)} images are surplus copies."
+    findings.figures.append(display.exact("duplicates", surplus, detail=f"in {len(sets)} sets of copies"))
+    labelled = [[] if labels is None else sorted(set(labels[cases].tolist())) for cases in sets.values()]
+    if labels is not None:
+        findings.figures.append(
+            display.exact("conflicting_duplicates", sum(len(own) > 1 for own in labelled))
+        )
+    if sets:
+        rows: list[list[Any]] = [
+            [names[c[0]], len(c), ", ".join(own)] for c, own in zip(sets.values(), labelled, strict=True)
+        ]
+        findings.tables.append(Table(title="Sets of copies", columns=["case", "copies", "labels"], rows=rows))
+
+
+def _add_shortcut(study: Study, dataset: str, findings: Findings) -> None:
+    cases = study.cases(dataset)
+    graded = np.flatnonzero(~cases.ungradable)
+    cohort = study.image_cohort(dataset, graded)
+    labels = require_labels(study, dataset)[graded] if cases.positive is None else cohort.truth
+    guess = study.observe(
+        f"shortcut of {dataset}", lambda live: _guess_from_shape(live, dataset, cohort, labels)
+    )
+    findings.methods.append(SHORTCUT_METHOD)
+    if "scores" not in guess:
+        findings.figures.append(display.exact("shortcut_auc", guess["auc"], detail=guess["why"]))
+        return
+    area = auc(labels == guess["label"], np.array(guess["scores"]), study.sampling(cohort))
+    figure = display.figure("shortcut_auc", area, basis="cross-validated", support=Support(cases=len(graded)))
+    findings.figures.append(figure)
+    findings.answer += (
+        f" Size and format alone predict the label with an AUC of {display.number(area.value)}."
+    )
+
+
+def _guess_from_shape(live: LiveStudy, dataset: str, cohort: Cohort, labels: np.ndarray) -> dict[str, Any]:
+    from sklearn.model_selection import PredefinedSplit, cross_val_predict
+    from sklearn.tree import DecisionTreeClassifier
+
+    done = live.whole_pass(dataset)
+    width, height = done.sizes.T
+    features = np.column_stack(
+        [width, height, width / height, np.unique(done.formats, return_inverse=True)[1]]
+    )
+    features = features[cohort.first_case]
+    kinds, counts = np.unique(labels, return_counts=True)
+    if len(kinds) < 2:
+        return {"auc": None, "why": "every image has the same label"}
+    if (features == features[0]).all():
+        return {"auc": 0.5, "why": "every image has one size and format, which can predict nothing"}
+    try:
+        folds = assign_folds(
+            replace(cohort, truth=labels == kinds[counts.argmin()]), FOLDS, live.plan.visado.seed
+        )
+    except UndefinedError as error:
+        return {"auc": None, "why": str(error)}
+    tree = DecisionTreeClassifier(min_samples_leaf=5, random_state=live.plan.visado.seed)
+    scores = cross_val_predict(tree, features, labels, cv=PredefinedSplit(folds), method="predict_proba")
+    best = max(range(len(kinds)), key=lambda at: auc_value(labels == kinds[at], scores[:, at]))
+    return {"label": kinds[best], "scores": scores[:, best]}

@@ -1,0 +1,31 @@
+"""Check an evidence archive, and recompute its figures and verdict."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from visado.errors import VisadoError
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "archive", nargs="?", type=Path, default=Path("reports/evidence.zip"), help="default: %(default)s"
+    )
+    parser.add_argument("--model", type=Path, metavar="FILE", help="confirm that this file is the one judged")
+
+
+def run(options: Namespace) -> int:
+    from visado.archive.verify import verify_archive
+
+    try:
+        evidence, faults, same_release = verify_archive(options.archive, options.model)
+    except VisadoError as error:
+        faults = [str(error)]
+    if faults:
+        print(*faults, f"{options.archive} could not be verified.", sep="\n")
+        return 1
+    if not same_release:
+        print("It is from another release, so its report, tables and figures are checked by checksum only.")
+    if options.model:
+        print(f"{options.model} is the file that was judged.")
+    print(f"{options.archive} is consistent. Its verdict is {evidence.verdict}. {evidence.summary}")
+    return 0

@@ -1,0 +1,1 @@
+"""From the checks' findings to statuses and the verdict."""

@@ -1,0 +1,60 @@
+"""Accounts for every listed image of every dataset that was read."""
+
+import hashlib
+import json
+from collections import Counter
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from visado.evidence.records import CaseFlow
+from visado.evidence.study import Study
+
+
+def case_flows(study: Study) -> list[CaseFlow]:
+    return [_flow(study, name) for name in study.plan.datasets if name in study.known_cases]
+
+
+def _flow(study: Study, name: str) -> CaseFlow:
+    dataset, cases = study.plan.datasets[name], study.cases(name)
+    ungradable = int(cases.ungradable.sum())
+    return CaseFlow(
+        dataset=name,
+        role=dataset.role,
+        source="images" if dataset.predictions is None else "stored predictions",
+        listed=len(cases) + len(cases.excluded),
+        excluded=dict(Counter(cases.excluded)),
+        ungradable=ungradable,
+        analysed=len(cases) - ungradable,
+        groups=None if cases.groups is None else len(pd.unique(cases.groups)),
+        unit=dataset.unit,
+        labels={} if cases.labels is None else dict(sorted(Counter(cases.labels.tolist()).items())),
+        image_rules=study.observations.get(f"image rules of {name}", {}),
+        sha256=_content_hash(study, name),
+    )
+
+
+def _content_hash(study: Study, name: str) -> str:
+    """Covers the per-case data, so that an edit shows even where it moves no figure."""
+    cases = study.cases(name)
+    groups = None if cases.groups is None else pd.factorize(cases.groups)[0]
+    parts: list[Any] = [
+        cases.rows,
+        cases.labels,
+        cases.positive,
+        cases.ungradable,
+        groups,
+        *cases.columns.values(),
+    ]
+    records = [outputs for source, outputs in study.known_outputs.items() if source.dataset == name]
+    for record in filter(None, [cases.boxes, *records]):
+        parts += [getattr(record, field.name) for field in fields(record)]
+    digest = hashlib.sha256(json.dumps(study.known_digests.get(name)).encode())
+    for part in parts:
+        if isinstance(part, np.ndarray) and part.dtype.kind in "biuf":
+            digest.update(np.ascontiguousarray(part + 0.0, "<f8"))  # Adding 0.0 turns -0.0 into 0.0.
+        else:
+            digest.update(json.dumps(part.tolist() if isinstance(part, np.ndarray) else part).encode())
+    return digest.hexdigest()

@@ -1,0 +1,67 @@
+"""Limitations that follow from the plan and the run themselves."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from visado.analysis.copies import can_compare_images
+from visado.data.records import Detections
+from visado.decisions.matching import FULL_LIST
+from visado.errors import some
+from visado.evidence.records import Result
+from visado.evidence.study import Source, Study
+
+ENOUGH_DETECTIONS = 100  # To tell a cut in the scores from chance.
+CUT_MARGIN = 0.02
+
+
+def limitations(study: Study, results: list[Result]) -> Iterator[str]:
+    plan = study.plan
+    judged = list(dict.fromkeys(gate.dataset for gate in plan.gates.values() if gate.needs_outputs))
+    if plan.model.path is None:
+        yield "The verdict rests on stored predictions: no model file was judged."
+    if not judged:
+        yield "No gate measures accuracy."
+    elif sum(plan.datasets[name].role == "test" for name in judged) < 2:
+        yield "One cohort only: the figures may not carry over to other sites, cameras or populations."
+    if judged and all(dataset.role != "training" for dataset in plan.datasets.values()):
+        yield "No training dataset is declared, so overlap with training was not checked."
+    if apparent := dict.fromkeys(result.gate for result in results if result.basis == "apparent"):
+        yield f"Apparent figures, which are optimistic: {some(apparent)}."
+    if on_estimate := dict.fromkeys(r.gate for r in results if r.gate_on == "estimate" and not r.exact):
+        yield f"Judged on the point estimate, which ignores sampling error: {some(on_estimate)}."
+    for name in judged:
+        yield from _of_dataset(study, name)
+
+
+def _of_dataset(study: Study, name: str) -> Iterator[str]:
+    plan = study.plan
+    if plan.datasets[name].group is None:
+        yield f"{name} has no patient or group ids, so its images are taken to be independent."
+    if excluded := len(plan.datasets[name].exclude):
+        yield f"{name}: {excluded} images are excluded, and count in no figure but coverage."
+    for other in plan.seen_before(name):
+        if not can_compare_images(study, name, other):
+            yield f"Copies between {name} and {other} were not checked, since that needs the images of both."
+    found = study.known_outputs.get(Source(name))
+    if not isinstance(found, Detections) or found.top_only or len(found.score) < ENOUGH_DETECTIONS:
+        return
+    if full := np.count_nonzero(np.bincount(found.case) >= FULL_LIST):
+        yield f"{name}: on {full} images the list of {FULL_LIST} detections is full, so lower scores are missing."
+    lowest = found.score.min()
+    if lowest > plan.model.min_score + CUT_MARGIN:
+        fixed = {key: rule.tau for key, rule in plan.rules.items() if rule.tau is not None}
+        below = [
+            key
+            for key, tau in fixed.items()
+            if min(tau.values() if isinstance(tau, dict) else [tau]) < lowest
+        ]
+        yield (
+            f"{name}: no score is below {lowest:.3f}, although min_score is {plan.model.min_score:g}. "
+            "The export may have a cut baked in."
+            + (
+                f" A tau below the lowest reachable score acts as that score: rule {some(below)}."
+                if below
+                else ""
+            )
+        )

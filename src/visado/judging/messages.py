@@ -1,0 +1,78 @@
+"""The sentences that say why an entry has its status."""
+
+from collections import Counter
+
+from visado.evidence.records import Result, Status
+
+
+def subject(result: Result) -> str:
+    return f"{result.gate}: {result.metric}" + ("" if result.slice is None else f" [{result.slice}]")
+
+
+def nearest_limit(result: Result) -> float:
+    limits = [limit for limit in (result.min, result.max) if limit is not None]
+    return min(limits, key=lambda limit: abs(limit - (result.estimate or 0)))
+
+
+def explain(result: Result, confidence: float) -> str:
+    if result.at_floor:
+        return f"{subject(result)} is at floor: {result.doubt or 'it is left out, and proves no stability'}"
+    if result.best_case and result.status != "FAIL":
+        return f"{subject(result)} was not measured: the run was cut short"
+    if result.estimate is None:
+        return f"{subject(result)} is undefined, so it cannot pass"
+    limit = nearest_limit(result)
+    is_floor = limit == result.min and (limit != result.max or result.estimate < limit)
+    named = f"the {'floor' if is_floor else 'ceiling'} {limit:g}"
+    said = f"{subject(result)} {_value(result, limit, confidence)}"
+    if result.status == "FAIL":
+        certain = ", even if every remaining image is right" if result.best_case else ""
+        return f"{said} is {'below' if is_floor else 'above'} {named}{certain}"
+    if result.status == "PASS":
+        return f"{said} meets {named}"
+    if result.doubt:
+        return f"{said} does not prove {named}: {result.doubt}"
+    return f"{said} straddles {named}; {_what_would_settle(result)}"
+
+
+def with_detail(result: Result) -> str:
+    return result.message + (f"\n  {result.detail}" if result.detail else "")
+
+
+def summarise(verdict: Status, results: list[Result], problems: list[str]) -> str:
+    counts = Counter(result.status for result in results)
+    words: dict[Status, str] = {
+        "FAIL": "not met",
+        "INCOMPLETE": "not measured",
+        "INCONCLUSIVE": "not proven",
+        "PASS": "met",
+    }
+    if verdict == "PASS":
+        return f"Every limit is met ({len(results)} of {len(results)})."
+    tally = ", ".join(f"{counts[status]} {word}" for status, word in words.items() if counts[status])
+    return " ".join([f"Of {len(results)} limit{'' if len(results) == 1 else 's'}: {tally}.", *problems[:1]])
+
+
+def _what_would_settle(result: Result) -> str:
+    noun = result.support.noun if result.support else "cases"
+    if result.more_cases is not None:
+        return f"about {result.more_cases:,} more {noun} would settle it"
+    if result.low is None or result.high is None:
+        return f"there are too few {noun} to bound it"
+    return f"it is too near the limit for more {noun} to settle it"
+
+
+def _value(result: Result, limit: float, confidence: float) -> str:
+    def shown(value: float | None) -> str:
+        if value is None:
+            return "unbounded"
+        if result.exact and value == int(value):
+            return f"{value:.0f}"
+        # Enough decimals that a value never looks equal to a limit that it misses.
+        first = 3 if abs(value) < 10 else 1
+        return f"{value:.{next((n for n in range(first, 9) if round(value, n) != limit), first)}f}"
+
+    if result.exact:
+        return shown(result.estimate)
+    between = "-" if result.low is not None and result.high is not None and result.low >= 0 else " to "
+    return f"{shown(result.estimate)} ({confidence * 100:g}% CI {shown(result.low)}{between}{shown(result.high)})"

@@ -1,0 +1,139 @@
+"""From a TOML file to a validated `Plan`."""
+
+import re
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import tomli_w
+from pydantic import ValidationError
+
+from visado.errors import PlanError, unknown
+from visado.plan.fields import REDACTED, Table
+from visado.plan.gate import Gate
+from visado.plan.schema import ModelSpec, Plan
+from visado.plan.validate import located, validate
+
+MAX_PLAN_BYTES = 5_000_000
+
+Document = dict[str, Any]
+T = TypeVar("T", bound=Table)
+
+
+def read_document(path: Path) -> Document:
+    try:
+        if path.stat().st_size > MAX_PLAN_BYTES:
+            raise PlanError(f"a plan is at most {MAX_PLAN_BYTES // 10**6} MB; is this the right file?")
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise PlanError("the file is not UTF-8; save it with that encoding") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise PlanError(
+            f"not valid TOML: {error}. Text takes straight quotes, numbers a decimal point, "
+            "and paths forward slashes."
+        ) from None
+    except OSError as error:
+        raise PlanError(f"cannot be read: {error.strerror}") from None
+
+
+def parse_plan(
+    document: Document,
+    gate_type: Callable[[str], type[Gate]],
+    folder: Path | None = None,
+    complete: Callable[[Any], ModelSpec] = lambda spec: spec,
+) -> Plan:
+    """`gate_type` finds a check by name, and `complete` adds what a model's metadata says."""
+    if "visado" not in document:
+        raise PlanError("there is no [visado] table; add that line to make this file a plan")
+    plan = _parse(Plan, _with_inheritance(document) | {"gates": {}}, folder)
+    model = complete(plan.model)
+    references = {}
+    for name, stated in plan.references.items():
+        reference = complete(stated)
+        silent = {key: getattr(model, key) for key in ("classes", "output") if not getattr(reference, key)}
+        references[name] = reference.model_copy(update=silent)
+    plan = plan.model_copy(update={"model": model, "references": references})
+    gates = {
+        name: _parse_gate(name, table, plan, gate_type)
+        for name, table in _table(document.get("gates", {}), "gates").items()
+    }
+    plan = plan.model_copy(update={"gates": gates})
+    validate(plan)
+    return plan
+
+
+def redacted_toml(plan: Plan) -> str:
+    """The plan with every default spelled out, and without paths, image names or addresses."""
+    document = plan.model_dump(mode="json", exclude_none=True)
+    for dataset in document["datasets"].values():
+        dataset["exclude"] = {f"image-{n}": REDACTED for n in range(1, len(dataset["exclude"]) + 1)}
+    for rule in document["rules"].values():
+        if "fitted_on" in rule:
+            rule["fitted_on"] = "0" * 12  # With stored predictions it derives from ids.
+    return tomli_w.dumps(document)
+
+
+def _with_inheritance(document: Document) -> Document:
+    model = _table(document.get("model", {}), "model")
+    references = {}
+    for name, table in _table(document.get("references", {}), "references").items():
+        own = _table(table, f"references.{name}")
+        references[name] = {key: value for key, value in model.items() if key != "path"} | own
+        if "preprocess" in model and "preprocess" in own:
+            inherited = _table(model["preprocess"], "model.preprocess")
+            references[name]["preprocess"] = inherited | _table(own["preprocess"], f"references.{name}")
+    return document | {"references": references}
+
+
+def _parse_gate(name: str, table: Any, plan: Plan, gate_type: Callable[[str], type[Gate]]) -> Gate:
+    keys = _table(table, f"gates.{name}")
+    with located(f"gates.{name}"):
+        if "name" in keys:
+            raise ValueError("unknown key 'name'; the table's header names the gate")
+        kind = gate_type(str(keys.get("check", "metrics")))
+        dataset = keys.get("dataset") or kind.default_dataset(plan)
+    return _parse(kind, keys | {"name": name, "dataset": dataset}, None, ["gates", name])
+
+
+def _table(value: Any, name: str) -> Document:
+    if not isinstance(value, dict):
+        raise PlanError(f"{name}: must be a table, written [{name}]")
+    return value
+
+
+def _parse(kind: type[T], table: Document, folder: Path | None, prefix: list[str] | None = None) -> T:
+    try:
+        return kind.model_validate(table, context={"folder": folder})
+    except ValidationError as error:
+        faults = [(_keys(table, fault), fault) for fault in error.errors()]
+    # A union reports once per branch. The branch that got furthest is the one the user meant.
+    first = faults[0][0]
+    keys, fault = max((pair for pair in faults if pair[0][: len(first)] == first), key=lambda p: len(p[0]))
+    raise PlanError(f"{'.'.join((prefix or []) + keys) or 'top level'}: {_explain(fault)}")
+
+
+def _keys(table: Any, fault: Any) -> list[str]:
+    """The keys down to a fault, without the names that pydantic gives to the branches of a union."""
+    keys = []
+    for part in fault["loc"]:
+        if isinstance(table, dict) and part in table:
+            keys.append(part)
+            table = table[part]
+    return keys
+
+
+def _explain(fault: Any) -> str:
+    match fault["type"]:
+        case "value_error":
+            return str(fault["ctx"]["error"])
+        case "literal_error":
+            return unknown("value", str(fault["input"]), re.findall("'(.*?)'", fault["ctx"]["expected"]))
+        case "missing":
+            last = fault["loc"][-1]
+            return f"`{last}` is required" if isinstance(last, str) else "the list is too short"
+        case "tuple_type" | "list_type":
+            return f"must be a list, such as [{fault['input']!r}]"
+        case "dict_type" | "model_type":
+            return f"must be a table, such as {{ key = value }}, not {fault['input']!r}"
+    return f"{fault['msg'].removeprefix('Input ')}, not {fault['input']!r}"

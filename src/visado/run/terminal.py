@@ -1,0 +1,38 @@
+"""The end of the terminal's output. Unlike the report, it gives the real names of images."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from textwrap import indent
+
+from visado.errors import some
+from visado.evidence.live import LiveStudy
+from visado.evidence.records import Cell, Evidence
+
+MOST_CASES = 5
+
+
+def closing_lines(evidence: Evidence, study: LiveStudy, folder: Path) -> Iterator[str]:
+    failing = {result.gate for result in evidence.gates if result.status in ("FAIL", "INCONCLUSIVE")}
+    shown = []
+    for part in evidence.experiments:
+        if part.gate in failing and part.worst and part.dataset and part.worst not in shown:
+            shown.append(part.worst)
+            ids = dict(zip(study.case_names(part.dataset), study.cases(part.dataset).ids, strict=True))
+            yield f"{part.gate}: {part.worst.title.lower()} ({', '.join(part.worst.columns[1:])})"
+            yield from (f"  {ids[str(name)]}: {_cells(rest)}" for name, *rest in part.worst.rows[:MOST_CASES])
+    yield from study.notes
+    for cause in evidence.causes:
+        yield f"{cause.gate}: likely cause: {cause.cause}\n  {cause.shown_by}\n  {cause.fix}"
+        if cause.toml:
+            yield indent(cause.toml.rstrip(), "    ")
+    if unmeasured := dict.fromkeys(r.gate for r in evidence.gates if r.status == "INCOMPLETE"):
+        yield f"Not fully measured: {some(unmeasured)}"
+    yield from (evidence.history.weakened if evidence.history else [])
+    yield from evidence.problems[1:]
+    if study.plan.model.path is None:
+        yield "No model file was judged: the verdict rests on stored predictions."
+    yield f"Report: {folder / 'report.html'}"
+
+
+def _cells(cells: list[Cell]) -> str:
+    return ", ".join(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in cells if cell != "")
