@@ -30,7 +30,7 @@ from visado.report import words
 from visado.report.canvas import round_ticks
 from visado.report.charts import render_chart
 from visado.report.document import render_document, render_page
-from visado.report.exports import junit_xml, summary_markdown, table_csv
+from visado.report.exports import junit_xml, spreadsheet_text, summary_markdown, table_csv
 
 HOSTILE = "\"'><script>alert(1)</script></style></title><img src=x onerror=alert(1)>{{ 7*7 }}\x00\r\x1b"
 SVG = "{http://www.w3.org/2000/svg}"
@@ -92,7 +92,7 @@ def everything(text):
         result(gate=text, metric=text, slice=text, message=text, detail=text, counts={text: 1}),
         summary=text,
         title=text,
-        problems=[text],
+        problems=[f"{text}!"],
         causes=[Cause(gate=text, cause=text, shown_by=text, fix=text, toml=text)],
         datasets=[CaseFlow(dataset=text, role=text, unit=text, sha256=text, **flow)],
         overview=Findings(**found),
@@ -147,10 +147,13 @@ def test_the_first_screen_warns_of_a_weaker_plan_only_when_it_is_weaker():
 
 
 def test_what_qualifies_a_pass_is_shown_beside_it():
-    gates = [result("PASS", 0.97, gate_on="estimate"), result("PASS", 0.97, at_floor=True)]
-    record = evidence(*gates, experiments=[experiment(gate="sweep", report_only=True)])
+    record = evidence(
+        result("PASS", 0.97, gate_on="estimate"),
+        left_out=[result("INCONCLUSIVE", None, at_floor=True)],
+        experiments=[experiment(gate="sweep", report_only=True)],
+    )
     for text in (Page(render_page(record)).text, summary_markdown(record)):
-        assert "judged on the estimate" in text and "NOT JUDGED" in text
+        assert "judged on the estimate" in text and "NOT JUDGED" in text and "INCONCLUSIVE" not in text
     assert "REPORT ONLY" in render_page(record)
 
 
@@ -352,3 +355,8 @@ def test_csv_is_unrounded_and_runs_no_formula():
         ['a,"b"\nc', "undefined", "", "", "' @SUM(A1)"],
         ["-1", "", "", "", "'-1+2"],
     ]
+
+
+@given(st.text("'=-1a \t\r\x00", max_size=4))
+def test_the_formula_guard_can_be_undone(text):
+    assert spreadsheet_text(text).removeprefix("'") == text

@@ -53,7 +53,7 @@ def _gauge(result: Result) -> Gauge | None:
 
 def _values(evidence: Evidence, pictures: Mapping[str, Sequence[Picture]]) -> dict[str, Any]:
     results: dict[str, list[Result]] = {experiment.gate: [] for experiment in evidence.experiments}
-    for result in evidence.gates:
+    for result in [*evidence.gates, *evidence.left_out]:
         results.setdefault(result.gate, []).append(result)
     ranked = selection.worst_first(evidence.gates)
     models = evidence.provenance.models if evidence.provenance else []
@@ -66,7 +66,7 @@ def _values(evidence: Evidence, pictures: Mapping[str, Sequence[Picture]]) -> di
             experiment.gate: f"experiment-{at}" for at, experiment in enumerate(evidence.experiments, 1)
         },
         "shortfalls": [result for result in ranked if result.status != "PASS"],
-        "passes": [result for result in ranked if words.outcome(result) == "PASS"],
+        "passes": [result for result in ranked if result.status == "PASS"],
         "candidate": next((model for model in models if model.role == "candidate"), None),
         "confidence": f"{100 * evidence.confidence:g}%",
         "pictures": pictures,

@@ -18,7 +18,7 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|~&$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]")
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
 # GitHub finds mentions, references and links after it has undone escapes: only a break stops them.
 _LINK_START = re.compile(r"@|#(?=\d)|:(?=//)|\bwww(?=\.)", re.IGNORECASE)
-_FORMULA = re.compile(r"\s*[-+=@]|[\t\n]")
+_FORMULA = re.compile(r"\s*[-+=@]|[\t\r\n']")
 _PLAIN_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 _JUNIT_TAGS = {"FAIL": "failure", "INCONCLUSIVE": "failure", "INCOMPLETE": "error"}
 
@@ -65,7 +65,7 @@ def _list(heading: str, items: Sequence[str]) -> str:
 
 
 def _gate_table(evidence: Evidence) -> str:
-    shown, rest = selection.entries(evidence.gates, SUMMARY_ENTRIES)
+    shown, rest = selection.entries([*evidence.gates, *evidence.left_out], SUMMARY_ENTRIES)
     if not shown:
         return ""
     value = f"Value ({100 * evidence.confidence:g}% interval)"
@@ -83,7 +83,7 @@ def _gate_row(result: Result) -> list[str]:
         result.best_case and "best case",
     )
     return [
-        words.outcome(result) if result.status == "PASS" else f"**{result.status}**",
+        "PASS" if words.outcome(result) == "PASS" else f"**{words.outcome(result)}**",
         _text(result.gate, 80),
         _text(words.entry_name(result), 120),
         " ".join(words.measured(result)).strip(),
@@ -150,11 +150,14 @@ def _three(value: Cell) -> list[Cell]:
 
 def _csv_cell(value: Cell) -> Cell:
     if isinstance(value, str):
-        return spreadsheet_text(value)
+        return spreadsheet_text(words.printable(value))
     return words.UNDEFINED if value is None else value
 
 
 def spreadsheet_text(text: str) -> str:
-    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
+    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first.
+
+    Removing one leading apostrophe always gives the text back.
+    """
     guard = "'" if _FORMULA.match(text) and not _PLAIN_NUMBER.fullmatch(text) else ""
-    return guard + words.printable(text)
+    return guard + text

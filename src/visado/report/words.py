@@ -10,8 +10,8 @@ NO_MODEL = "No model file was judged"
 
 # The verdict as a decision, and what stands behind it.
 MEANING = {
-    "PASS": ("This model may ship", "It meets every limit in its release plan."),
-    "FAIL": ("This model must not ship", "It misses at least one limit in its release plan."),
+    "PASS": ("This model may ship", "On the data below, it does what its release plan requires."),
+    "FAIL": ("This model must not ship", "It falls short of what its release plan requires."),
     "INCONCLUSIVE": (
         "Not proven: do not ship yet",
         "The evidence does not show that this model meets every limit in its release plan.",
@@ -100,6 +100,8 @@ def limit(result: Result) -> str:
 
 def measured(result: Result) -> tuple[str, str]:
     """A gate entry's value, and its interval if it has one."""
+    if result.at_floor:
+        return "at floor", ""
     if result.estimate is None:
         return "not measured" if result.status == "INCOMPLETE" else UNDEFINED, ""
     if result.exact and result.estimate.is_integer():
@@ -112,5 +114,5 @@ def entry_name(result: Result) -> str:
 
 
 def outcome(result: Result) -> str:
-    """The status, except that an entry which proves nothing is not shown as a pass."""
-    return "NOT JUDGED" if result.at_floor and result.status == "PASS" else result.status
+    """The status, except that a tau at floor is left out, unless that leaves nothing to judge."""
+    return "NOT JUDGED" if result.at_floor and result.doubt is None else result.status
