@@ -76,9 +76,9 @@ def compare(spec: ModelSpec, pixels: np.ndarray, samples: int, rounds: int) -> N
     recipe = Recipe(samples=samples, fill="superpixel-mean")  # The package's own fill.
     threaded = Model(spec, threads=joblib.cpu_count())
     resized = threaded.resize(pixels)
-    with Explainer(spec, recipe) as explainer:
+    with Explainer(spec) as explainer:
         runs = {
-            "visado": lambda: Subject(explainer, resized).explain("lime"),
+            "visado": lambda: Subject(explainer, resized, recipe).explain("lime"),
             "lime, its defaults": lambda: with_package(threaded, resized, recipe, None),
             "lime, same superpixels": lambda: with_package(
                 threaded, resized, recipe, lambda image: superpixels(image, recipe.superpixels)

@@ -2,8 +2,9 @@
 
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import joblib
 import numpy as np
@@ -11,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from visado.explain import maps, masking, quality, surrogates
 from visado.explain.maps import Map
+from visado.explain.overlay import overlay
 from visado.explain.recipe import Measures, Method, Recipe
 from visado.inference import decoders, preprocess
 from visado.inference.model import Model
@@ -25,8 +27,9 @@ _MAP, _REPEAT, _OTHER, _DELETION = range(4)  # Streams of random numbers that sh
 class Explainer:
     """A model, and one single-threaded worker per core to score masked images with it."""
 
-    def __init__(self, spec: ModelSpec, recipe: Recipe) -> None:
-        self.model, self.recipe = Model(spec, threads=1), recipe
+    def __init__(self, spec: ModelSpec) -> None:
+        self.model = Model(spec, threads=1)
+        self._grad_cams: dict[str | None, GradCam] = {}
         self.pool = ThreadPoolExecutor(joblib.cpu_count())
         self._is_finding = np.isin(self.model.spec.classes, self.model.spec.findings)
 
@@ -39,6 +42,15 @@ class Explainer:
         self._limits.restore_original_limits()
         self.model.close()
 
+    def examine(
+        self, pixels: np.ndarray, recipe: Recipe, boxes: np.ndarray, relative: bool, draw: bool
+    ) -> dict[str, Any]:
+        """One image's measures and, if `draw`, its overlay, as JSON."""
+        subject = Subject(self, pixels, recipe)
+        explained = subject.explain(recipe.method)
+        measures = asdict(subject.measure(explained, boxes, relative))
+        return {"measures": measures, "overlay": overlay(subject.resized, explained) if draw else None}
+
     def scores(self, resized: np.ndarray) -> np.ndarray:
         """A classifier's probabilities, or a detector's one highest score before any threshold."""
         raw = self._raw(resized)
@@ -47,18 +59,16 @@ class Explainer:
         found = decoders.candidates(self.model.spec, raw)
         return np.array([found.score[self._is_finding[found.label]].max(initial=0)], np.float64)
 
-    def feed(self, resized: np.ndarray) -> np.ndarray:
-        return self.model.feeds(self.model.tensor(resized))[self.model.port.name]
-
-    @cached_property
-    def grad_cam(self) -> "GradCam":
+    def grad_cam(self, resized: np.ndarray, target: int, layer: str | None) -> Map:
         from visado.explain.gradcam import GradCam
 
-        grey = np.full((*self.model.input_size, 3), 128, np.uint8)
-        raw = self._raw(grey)
-        (scores,) = decoders.select(self.model.spec, raw)
-        output = next(name for name in raw if raw[name] is scores)
-        return GradCam(self.model.info.files[0], self.feed(grey), output, self.recipe.layer)
+        tensor = self.model.feeds(self.model.tensor(resized))[self.model.port.name]
+        if layer not in self._grad_cams:
+            raw = self._raw(resized)
+            (scores,) = decoders.select(self.model.spec, raw)
+            output = next(name for name in raw if raw[name] is scores)
+            self._grad_cams[layer] = GradCam(self.model.info.files[0], tensor, output, layer)
+        return maps.cells(self._grad_cams[layer](tensor, target, self.pool.map), *self.model.input_size)
 
     def _raw(self, resized: np.ndarray) -> decoders.Raw:
         return self.model.named(self.model.run(self.model.tensor(resized)))
@@ -67,8 +77,8 @@ class Explainer:
 class Subject:
     """One image as the model sees it. What is explained is its highest score."""
 
-    def __init__(self, explainer: Explainer, pixels: np.ndarray) -> None:
-        self._explainer, self._recipe = explainer, explainer.recipe
+    def __init__(self, explainer: Explainer, pixels: np.ndarray, recipe: Recipe) -> None:
+        self._explainer, self._recipe = explainer, recipe
         self.size = (pixels.shape[1], pixels.shape[0])
         self.resized = explainer.model.resize(pixels)
         scores = explainer.scores(self.resized)
@@ -80,13 +90,11 @@ class Subject:
 
     def explain(self, method: Method, stream: int = _MAP) -> Map:
         if method == "grad-cam":
-            explainer = self._explainer
-            grid = explainer.grad_cam(explainer.feed(self.resized), self.target, explainer.pool.map)
-            return maps.cells(grid, *explainer.model.input_size)
+            return self._explainer.grad_cam(self.resized, self.target, self._recipe.layer)
         fit = surrogates.lime if method == "lime" else surrogates.shap
         return fit(self._game(self.superpixels), self.superpixels, self._recipe.samples, self._rng(stream))
 
-    def measure(self, explained: Map, boxes: np.ndarray, relative: bool = False) -> Measures:
+    def measure(self, explained: Map, boxes: np.ndarray, relative: bool) -> Measures:
         """`boxes` are in the original image: in its pixels, or fractions of its size if `relative`."""
         found = Measures(target=self.target, score=self.score, r2=explained.r2, flat=explained.flat)
         if len(boxes):

@@ -6,7 +6,7 @@ from typing import Literal
 Method = Literal["lime", "grad-cam", "shap"]
 Fill = Literal["image-mean", "superpixel-mean", "black"]
 
-INSTEAD = 'LIME and SHAP need only the model\'s outputs: put "lime" or "shap" in place of "grad-cam"'
+INSTEAD = "LIME and SHAP need only the model's outputs: name them in `method` and, for `agreement`, `against`"
 
 
 @dataclass(frozen=True)
