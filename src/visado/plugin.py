@@ -108,5 +108,6 @@ def _retire(options: Namespace, start: Path) -> None:
         retire(folder, keep=options.visado_previous)
     except OSError as error:
         raise pytest.UsageError(
-            f"cannot write to {folder} ({error.strerror}), so trust no verdict there; choose another --visado-reports"
+            f"cannot write to {folder} ({error.strerror}), so trust no verdict there; "
+            "choose another --visado-reports"
         ) from None

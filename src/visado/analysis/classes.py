@@ -16,8 +16,8 @@ from visado.stats.estimate import Estimate
 Estimates = Mapping[tuple[str, int | None], Estimate]
 
 METHOD = (
-    "Accuracy, recall and precision have Clopper-Pearson intervals; macro-F1, balanced accuracy, MCC and kappa "
-    "have seeded bootstrap intervals. Images of one group, and byte-identical images, count as one cluster."
+    "Accuracy, recall, precision and F1 have Clopper-Pearson intervals; macro-F1, balanced accuracy, MCC and "
+    "kappa have bootstrap intervals. Images of one group, and byte-identical images, count as one cluster."
 )
 MOST_PAIRS = 5
 

@@ -14,7 +14,7 @@ from visado.stats.binary import Counts
 from visado.stats.proportions import proportion
 
 METHOD = (
-    "Proportions have Clopper-Pearson intervals, AUC has DeLong's, and MCC, F1 and Youden's J have seeded "
+    "Proportions and F1 have Clopper-Pearson intervals, AUC has DeLong's, and MCC and Youden's J have seeded "
     "bootstrap intervals. Images of one group, and byte-identical images, count as one cluster."
 )
 

@@ -34,7 +34,7 @@ def provenance(plan: Plan, path: Path) -> Provenance:
         "cpu": cpu_name(),
     }
     for name in PACKAGES + (MODEL_PACKAGES if models else ()):
-        environment |= {name: found.version for found in distributions(name=name)}
+        environment.update((name, found.version) for found in distributions(name=name))
     return Provenance(
         started=datetime.now(UTC).isoformat(timespec="seconds"),
         visado=__version__,
