@@ -178,6 +178,13 @@ def test_users_text_adds_no_markup_to_the_document():
     assert "not supplied" in hostile.text
 
 
+def test_gates_with_the_same_errors_share_one_table():
+    cases = {"a": "row 1", "b": "row 2", "c": "row 1"}
+    tables = {gate: Table(title="Errors", columns=["case"], rows=[[case]]) for gate, case in cases.items()}
+    html = render_page(evidence(experiments=[experiment(gate=gate, worst=tables[gate]) for gate in tables]))
+    assert "a, c: Errors" in html and "b: Errors" in html and html.count("row 1") == 1
+
+
 def test_every_link_leads_to_a_place_in_the_document():
     page = Page(render_page(everything("text")))
     ids = [attributes["id"] for _, attributes in page.tags if "id" in attributes]

@@ -66,7 +66,6 @@ def _values(evidence: Evidence, pictures: Mapping[str, Sequence[Picture]]) -> di
             experiment.gate: f"experiment-{at}" for at, experiment in enumerate(evidence.experiments, 1)
         },
         "shortfalls": [result for result in ranked if result.status != "PASS"],
-        "passes": [result for result in ranked if result.status == "PASS"],
         "candidate": next((model for model in models if model.role == "candidate"), None),
         "confidence": f"{100 * evidence.confidence:g}%",
         "pictures": pictures,

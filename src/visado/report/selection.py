@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from visado.evidence.records import Cell, Picture, Result, Table
+from visado.evidence.records import Cell, Experiment, Picture, Result, Table
 from visado.report import words
 
 ROWS = 60
@@ -27,6 +27,10 @@ def _miss(result: Result) -> float:
 def worst_first(results: Iterable[Result]) -> list[Result]:
     """Within a status, whole datasets come before slices, which would otherwise crowd them out."""
     return sorted(results, key=lambda r: (_ORDER.index(words.outcome(r)), r.slice is not None, -_miss(r)))
+
+
+def whole_first(results: Iterable[Result]) -> list[Result]:
+    return sorted(results, key=lambda result: result.slice is not None)
 
 
 def entries(results: Sequence[Result], most: int) -> tuple[Sequence[Result], Sequence[Result]]:
@@ -53,6 +57,14 @@ class Excerpt:
     numeric: list[bool]  # Per column.
     cut: str  # What is shown, if not everything.
 
+    @property
+    def is_small(self) -> bool:
+        """Whether it fits in half the page's width, beside another table or a chart."""
+        if len(self.columns) > 3 or len(self.rows) > 15:
+            return False
+        columns = zip(self.columns, *self.rows, strict=False)
+        return sum(max(len("".join(words.cell(value))) for value in column) for column in columns) <= 48
+
 
 def excerpt(table: Table) -> Excerpt:
     height, width = (MATRIX, MATRIX + 1) if table.matrix else (ROWS, COLUMNS)
@@ -68,6 +80,16 @@ def shades(row: Sequence[Cell]) -> list[int]:
     counts = [value if isinstance(value, int | float) else 0 for value in row[1:]]
     total = sum(counts)
     return [min(5, 1 + int(5 * value / total)) if value > 0 else 0 for value in counts[:MATRIX]]
+
+
+def worst_errors(experiments: Iterable[Experiment]) -> list[tuple[list[str], Table]]:
+    """Each table of errors once, with the gates that share it: those on the same data and rule."""
+    shared: dict[str, tuple[list[str], Table]] = {}
+    for experiment in experiments:
+        if experiment.worst:
+            gates, _ = shared.setdefault(experiment.worst.model_dump_json(), ([], experiment.worst))
+            gates.append(experiment.gate)
+    return list(shared.values())
 
 
 def pictures_that_fit(pictures: Mapping[str, Sequence[Picture]]) -> dict[str, list[Picture]]:

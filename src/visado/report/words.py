@@ -42,6 +42,10 @@ def count(amount: int, noun: str, plural: str = "") -> str:
     return f"{amount:,} {noun if amount == 1 else plural or noun + 's'}"
 
 
+def moment(iso: str) -> str:
+    return iso.replace("T", " ", 1).replace("+00:00", " UTC")
+
+
 def exactly(value: float) -> str:
     """A limit or a threshold, which rounding would turn into another."""
     return repr(value).removesuffix(".0")
@@ -73,8 +77,9 @@ def _side(value: float, mark: float) -> int:
 def bounds(interval: Interval, apart_from: Iterable[float] = ()) -> str:
     if interval.low is None and interval.high is None:
         return ""
-    low, high = number(interval.low, apart_from), number(interval.high, apart_from)
-    dash = " to " if "-" in low + high or UNDEFINED in (low, high) else "\N{EN DASH}"
+    ends = (interval.low, interval.high)
+    low, high = ("unbounded" if end is None else number(end, apart_from) for end in ends)
+    dash = " to " if "-" in low + high or None in ends else "\N{EN DASH}"
     return f"({low}{dash}{high})"
 
 
