@@ -20,9 +20,15 @@ def overlay(pixels: np.ndarray, explained: Map) -> str:
     tint = np.where(strength[..., None] > 0, _FOR, _AGAINST)
     opacity = _OPACITY * np.abs(strength[..., None])
     tinted = (1 - opacity) * pixels.mean(axis=2, keepdims=True) + opacity * tint
-    scale = _SIDE / max(pixels.shape[:2])
-    pair = np.hstack([pixels, tinted.astype(np.uint8)])
-    small = cv2.resize(pair, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-    return base64.b64encode(
-        cv2.imencode(".jpg", small[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()
-    ).decode()
+    return to_jpeg(np.hstack([thumbnail(pixels), thumbnail(tinted.astype(np.uint8))]))
+
+
+def thumbnail(pixels: np.ndarray) -> np.ndarray:
+    size = [max(1, round(side * _SIDE / max(pixels.shape[:2]))) for side in pixels.shape[1::-1]]
+    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+
+
+def to_jpeg(pixels: np.ndarray) -> str:
+    """In base64."""
+    encoded = cv2.imencode(".jpg", pixels[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 80])[1]
+    return base64.b64encode(encoded.tobytes()).decode()
