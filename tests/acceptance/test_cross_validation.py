@@ -10,7 +10,7 @@ from visado.evidence.records import Findings, Result
 def test_out_of_fold(
     visado_study: LiveStudy, visado_gate: cross_validation.Gate, visado_judge: Callable[[Findings], Result]
 ) -> None:
-    """With tau calibrated inside each fold, the pooled figures and the spread of tau are inside their limits."""
+    """With tau calibrated inside each fold, the pooled figures and the spread of tau meet their limits."""
     findings = visado_study.findings(cross_validation.measure, visado_gate)
     result = visado_judge(findings)
     assert result.status == "PASS", result.message

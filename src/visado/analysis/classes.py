@@ -59,7 +59,10 @@ def figures(
         support = Support(cases=total, noun="images", proportion=metric == "accuracy")
         if at is not None:
             name = names[at]
-            detail = f"{matrix[at, at]} of {true[at]} {name} images found, and {chosen[at] - matrix[at, at]} others taken for it"
+            found = matrix[at, at]
+            detail = (
+                f"{found} of {true[at]} {name} images found, and {chosen[at] - found} others taken for it"
+            )
             support = Support(cases=true[at], noun=f"{name} images", proportion=metric == "recall")
         made.append(
             display.figure(
@@ -119,7 +122,8 @@ def charts(estimates: Estimates, names: Sequence[str], truth: np.ndarray, values
         ),
         Chart(
             title="Reliability diagram",
-            alt=f"Accuracy against confidence. The expected calibration error is {display.number(estimates['ece', None].value)}.",
+            alt="Accuracy against confidence. "
+            f"The expected calibration error is {display.number(estimates['ece', None].value)}.",
             x_label="confidence",
             y_label="accuracy",
             series=[Series(name="model", x=confidence.tolist(), y=accuracy.tolist(), style="marked")],

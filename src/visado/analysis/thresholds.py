@@ -33,7 +33,8 @@ def calibration_method(rule: Rule) -> list[str]:
         "every class gets one false positive rate, set so that the whole rule meets its target",
     )
     return [
-        f"Calibration by {rule.calibrate.method}: {how}. The interval of a tau is a bootstrap of 1,000 calibrations."
+        f"Calibration by {rule.calibrate.method}: {how}. "
+        "The interval of a tau is a bootstrap of 1,000 calibrations."
     ]
 
 
@@ -60,11 +61,13 @@ def tau_notes(study: Study, name: str) -> list[str]:
     for finding, tau, at_floor in zip(study.plan.model.findings, *fitted, strict=True):
         if at_floor:
             notes.append(
-                f"Rule {name}: the tau of {finding} is at floor. It is the lowest score kept and could not go lower."
+                f"Rule {name}: the tau of {finding} is at floor. "
+                "It is the lowest score kept and could not go lower."
             )
         elif np.isnan(tau):
             notes.append(
-                f"Rule {name}: the data supports no threshold for {finding}, so it is switched off with tau {NO_THRESHOLD}."
+                f"Rule {name}: the data supports no threshold for {finding}, "
+                f"so it is switched off with tau {NO_THRESHOLD}."
             )
     return notes
 

@@ -18,8 +18,8 @@ from visado.stats.average_precision import RECALLS, Matches
 
 MOST_DETECTIONS = 300
 METHOD = (
-    f"Average precision is COCO's, computed by hotcoco with up to {MOST_DETECTIONS} detections an image, over the "
-    "classes that have a true box. Its intervals come from a bootstrap over images, by cluster."
+    f"Average precision is COCO's, computed by hotcoco with up to {MOST_DETECTIONS} detections an image, "
+    "over the classes that have a true box. Its intervals come from a bootstrap over images, by cluster."
 )
 
 

@@ -73,14 +73,15 @@ def measure(study: Study, gate: Gate) -> Findings:
         fixed = screening.thresholds(study, study.plan.rules[gate.against]).tau
         for row, name, tau, other in zip(rows, names, fitted.tau, fixed, strict=True):
             row[f"tau of {gate.against}"] = other
-            detail = f"tau is {display.number(tau)} in rule {gate.rule} and {display.number(other)} in {gate.against}"
+            detail = f"tau is {display.number(tau)} in rule {gate.rule}"
+            detail += f" and {display.number(other)} in {gate.against}"
             findings.figures.append(
                 display.exact("tau_shift", abs(tau - other), slice=name, tau=found.tau, detail=detail)
             )
 
     findings.answer = (
-        f"Together the classes flag {whole['fp']} of {negative.sum()} negatives, a joint false positive rate of "
-        f"{display.number(joint_fpr.value)}. MCC is {display.number(whole['mcc'])} ({basis})."
+        f"Together the classes flag {whole['fp']} of {negative.sum()} negatives, a joint false positive "
+        f"rate of {display.number(joint_fpr.value)}. MCC is {display.number(whole['mcc'])} ({basis})."
     )
     whole_rule = {"rule": gate.rule, "basis": basis, "joint false positive rate": display.cell(joint_fpr)}
     findings.tables = [

@@ -63,7 +63,8 @@ def measure(study: Study, gate: Gate) -> Findings:
     ]
     edges = np.linspace(0, max(differences.max(), 1e-9), 21)
     return Findings(
-        answer=f"Against {gate.against} on {figures[0].detail}. Scores differ by at most {differences.max():.3g}, "
+        answer=f"Against {gate.against} on {figures[0].detail}. "
+        f"Scores differ by at most {differences.max():.3g}, "
         f"and by {np.median(differences):.3g} on the median image.",
         figures=figures,
         tables=[
@@ -74,7 +75,7 @@ def measure(study: Study, gate: Gate) -> Findings:
         charts=[
             Chart(
                 title="Score differences",
-                alt=f"Histogram of each image's largest score difference, which reaches {differences.max():.3g}.",
+                alt=f"Histogram of each image's largest score difference, up to {differences.max():.3g}.",
                 x_label="largest score difference in an image",
                 y_label="share of images",
                 series=[display.histogram("images", differences, edges)],

@@ -1,7 +1,7 @@
 """Calibrates inside each fold, and judges the pooled decisions and the stability of tau."""
 
 from collections.abc import Collection, Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
@@ -19,9 +19,9 @@ from visado.stats.samples import variation
 
 SHOWN = ("sensitivity", "specificity", "mcc")
 METHOD = (
-    "Folds are stratified, seeded, and never split a cluster. tau is calibrated without the fold it is judged "
-    "on, and gates judge the pooled decisions. Training folds overlap, so the spread of tau across them "
-    "understates its uncertainty; the bootstrap interval beside it does not."
+    "Folds are stratified, seeded, and never split a cluster. tau is calibrated without the fold it is "
+    "judged on, and gates judge the pooled decisions. Training folds overlap, so the spread of tau across "
+    "them understates its uncertainty; the bootstrap interval beside it does not."
 )
 
 
@@ -73,7 +73,7 @@ def measure(study: Study, gate: Gate) -> Findings:
     findings.answer = f"Out of fold: {screening_findings.answer(pooled)}"
     findings.figures += [
         *screening_findings.figures(pooled, where, misses, tau=found.tau, **stands),
-        display.exact("mcc_sd", np.std([fold["mcc"] for fold in per_fold], ddof=1), **stands),
+        display.exact("mcc_sd", float(np.std([fold["mcc"] for fold in per_fold], ddof=1)), **stands),
     ]
     findings.tables[:0] = [
         screening_findings.metrics_table(study, found, pooled, stands["basis"], None),
@@ -84,7 +84,7 @@ def measure(study: Study, gate: Gate) -> Findings:
 
 
 def _fold_table(per_fold: list[dict[str, float]]) -> Table:
-    rows = [
+    rows: list[dict[str, Any]] = [
         {"fold": str(number)} | {key: values[key] for key in ("tp", "fp", "fn", "tn", *SHOWN)}
         for number, values in enumerate(per_fold, 1)
     ]
@@ -95,11 +95,11 @@ def _fold_table(per_fold: list[dict[str, float]]) -> Table:
 
 
 def _add_stability(study: Study, gate: Gate, fitted: Thresholds, findings: Findings) -> None:
-    names, at_floor = study.plan.model.findings, fitted.at_floor.all(axis=0)
+    names, at_floor = study.plan.model.findings, np.all(fitted.at_floor, axis=0).tolist()
     overall = tau_cells(study, study.plan.rules[gate.rule], gate.dataset)
     rows, spread = [], {}
-    for name, tau, floor, cells in zip(names, fitted.tau.T, at_floor.tolist(), overall, strict=True):
-        figure = _tau_cv(name, tau, floor, at_floor.all())
+    for name, tau, floor, cells in zip(names, fitted.tau.T, at_floor, overall, strict=True):
+        figure = _tau_cv(name, tau, floor, all(at_floor))
         findings.figures.append(figure)
         folds = {f"fold {number}": value for number, value in enumerate(tau, 1)}
         rows.append(

@@ -194,7 +194,7 @@ def _coverage(study: Study, dataset: str) -> Figure:
         "coverage",
         clopper_pearson(len(cases) - ungradable, listed, study.plan.visado.confidence),
         support=Support(cases=listed, noun="images", proportion=True),
-        detail=f"{dataset}: of {listed} images, {len(cases.excluded)} are excluded and {ungradable} ungradable",
+        detail=f"{dataset}: {len(cases.excluded)} of {listed} images are excluded, {ungradable} ungradable",
     )
 
 

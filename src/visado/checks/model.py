@@ -62,7 +62,7 @@ def _inspect(live: LiveStudy, gate: Gate) -> dict[str, Any]:
     except ModelError as error:
         live.notes.append(str(error))
         return {"facts": {}, "contract": {"loads": error.public}}
-    cases = live.sample(gate.dataset, PICTURES) if gate.dataset else []
+    cases = live.sample(gate.dataset, PICTURES).tolist() if gate.dataset else []
     contract = live.remember(
         ["contract", live.file_digests(gate.dataset, cases)],
         lambda: check_contract(spec, list(live.pixels(gate.dataset, cases))),

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from visado.analysis import classes, display, paired
-from visado.analysis.gates import PairedGate
+from visado.analysis.gates import DROP, PairedGate
 from visado.analysis.units import require_labels
 from visado.data.perturbations import DEFAULT_NAMES, DEFAULT_STRENGTHS, RANGES, UNITS
 from visado.evidence.records import Chart, Figure, Findings, Series
@@ -23,9 +23,9 @@ if TYPE_CHECKING:
 
 CONTRACT = "contract_faults"
 METHOD = (
-    "Perturbations are applied to the decoded image, on a seeded sample, and the gate judges each at its worst "
-    "strength. Hypothesis searches the same ranges, and blank, tiny and very wide images, for an input that "
-    "breaks the model's contract."
+    "Perturbations are applied to the decoded image, on a seeded sample, and the gate judges each at its "
+    "worst strength. Hypothesis searches the same ranges, and blank, tiny and very wide images, for an input "
+    "that breaks the model's contract."
 )
 
 
@@ -95,7 +95,7 @@ def measure(study: Study, gate: Gate) -> Findings:
     }
     study.digests(gate.dataset)
     study.load([plain, *(source for sources in changed.values() for source in sources)])
-    shown = list(dict.fromkeys(["flip_rate", *gate.limited, gate.metrics(study.plan)[0] + paired.DROP]))
+    shown = list(dict.fromkeys(["flip_rate", *gate.limited, gate.metrics(study.plan)[0] + DROP]))
     rows = []
     for name, sources in changed.items():
         by_strength = [

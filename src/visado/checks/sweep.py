@@ -106,7 +106,8 @@ def measure(study: Study, gate: Gate) -> Findings:
         "doubt": standing(study, gate.dataset)["doubt"],
         "tau": best.found.tau,
         "counts": {key: best.values[key] for key in SHOWN[:4]},
-        "detail": f"{gate.dataset}: the best point is {best.name}; nested cross-validation gives {display.number(nested['mcc'])}",
+        "detail": f"{gate.dataset}: the best point is {best.name}; "
+        f"nested cross-validation gives {display.number(nested['mcc'])}",
     }
     summary = [
         _row(f"rule {gate.against or gate.rule}", baseline.values),

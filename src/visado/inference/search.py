@@ -42,7 +42,9 @@ def breaking_input(
         "an all-white image": np.full((1, 1, 3), 255, np.uint8),
         "an image from the dataset": photo,
     }
-    changes = st.one_of(st.tuples(st.just(name), st.floats(min(s), max(s))) for name, s in strengths.items())
+    changes = st.one_of(
+        [st.tuples(st.just(name), st.floats(min(s), max(s))) for name, s in strengths.items()]
+    )
     sizes = st.sampled_from(SIZES)
     searches = [
         st.builds(

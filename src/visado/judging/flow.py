@@ -54,7 +54,7 @@ def _content_hash(study: Study, name: str) -> str:
     digest = hashlib.sha256(json.dumps(study.known_digests.get(name)).encode())
     for part in parts:
         if isinstance(part, np.ndarray) and part.dtype.kind in "biuf":
-            digest.update(np.ascontiguousarray(part + 0.0, "<f8"))  # Adding 0.0 turns -0.0 into 0.0.
+            digest.update(np.ascontiguousarray(part + 0.0, "<f8").data)  # Adding 0.0 turns -0.0 into 0.0.
         else:
             digest.update(json.dumps(part.tolist() if isinstance(part, np.ndarray) else part).encode())
     return digest.hexdigest()

@@ -47,7 +47,7 @@ def _of_dataset(study: Study, name: str) -> Iterator[str]:
     if not isinstance(found, Detections) or found.top_only or len(found.score) < ENOUGH_DETECTIONS:
         return
     if full := np.count_nonzero(np.bincount(found.case) >= FULL_LIST):
-        yield f"{name}: on {full} images the list of {FULL_LIST} detections is full, so lower scores are missing."
+        yield f"{name}: {full} images have a full list of {FULL_LIST} detections, which cuts lower scores."
     lowest = found.score.min()
     if lowest > plan.model.min_score + CUT_MARGIN:
         fixed = {key: rule.tau for key, rule in plan.rules.items() if rule.tau is not None}

@@ -75,4 +75,5 @@ def _value(result: Result, limit: float, confidence: float) -> str:
     if result.exact:
         return shown(result.estimate)
     between = "-" if result.low is not None and result.high is not None and result.low >= 0 else " to "
-    return f"{shown(result.estimate)} ({confidence * 100:g}% CI {shown(result.low)}{between}{shown(result.high)})"
+    bounds = f"{shown(result.low)}{between}{shown(result.high)}"
+    return f"{shown(result.estimate)} ({confidence * 100:g}% CI {bounds})"
