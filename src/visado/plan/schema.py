@@ -27,6 +27,8 @@ class Settings(Table):
     """Seeds folds, bootstraps and samples."""
     show_images: bool = False
     """Embed thumbnails and overlays of your images in the report."""
+    diagnose: bool = True
+    """After a failure, try the usual causes on a small sample."""
     input_cache_mb: Annotated[Number, Field(ge=0)] = 0
     """Keep up to this many megabytes of resized inputs, so that a new export skips decoding."""
     scheduler: Annotated[str | None, Redacted] = None

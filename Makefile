@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: accept test test-all lint
+
+accept: .venv/.product  ## Run the built-in example.
+	$(BIN)/pytest
+
+test: .venv/.test  ## Run the product's own quick tests.
+	$(BIN)/pytest tests/unit -n auto -m "not (real or browser or torch or slow)"
+
+test-all: .venv/.peers  ## Also the tests that need real data, Chromium, torch or minutes.
+	$(BIN)/pytest tests/unit -n auto --dist loadgroup
+
+lint: .venv/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/.product: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(PIP) --upgrade pip
+	$(PIP) --editable .
+	touch $@
+
+.venv/.test: .venv/.product
+	$(PIP) --group test --group lint
+	touch $@
+
+.venv/.peers: .venv/.test
+	$(PIP) --editable ".[training]" --group peers
+	touch $@
