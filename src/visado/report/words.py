@@ -56,9 +56,9 @@ def number(value: float | None, apart_from: Iterable[float] = ()) -> str:
     if value is None:
         return UNDEFINED
     size = abs(value)
-    if isinstance(value, int) or (2 <= size < 1e15 and value.is_integer()):
+    if isinstance(value, int) or size == 0 or (2 <= size < 1e15 and value.is_integer()):
         return f"{int(value):,}"
-    if 0 < size < 0.001 or size >= 1e15:
+    if size < 0.001 or size >= 1e15:
         kind, digits = "g", 2
     else:
         kind, digits = "f", 3 - (size >= 10) - (size >= 100) - (size >= 1000)
@@ -67,7 +67,7 @@ def number(value: float | None, apart_from: Iterable[float] = ()) -> str:
         if digits >= 9:
             break
         digits += 1
-    return f"{value + 0.0:,.{digits}{kind}}"
+    return f"{value:,.{digits}{kind}}"
 
 
 def _side(value: float, mark: float) -> int:
