@@ -3,21 +3,29 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from visado import __version__
-from visado.commands import schema, verify
+from visado.api import USAGE_ERROR
+from visado.commands import compare, init, schema, verify
 from visado.errors import VisadoError
 
-USAGE_ERROR = 4  # As in pytest, so that it is never taken for a verdict.
+INTERRUPTED = 2  # As in pytest.
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """argparse would exit with 2, which to pytest means an interrupt."""
+        self.exit(USAGE_ERROR, f"{self.prog}: {message}\nSee {self.prog} --help.\n")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="visado", description="Release gate for ONNX vision models. To run a plan, use pytest."
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (verify, schema):
+    for module in (init, compare, verify, schema):
         command = commands.add_parser(
             module.__name__.rpartition(".")[2], help=module.__doc__, description=module.__doc__
         )
@@ -29,3 +37,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except VisadoError as error:
         print(f"visado: {error}", file=sys.stderr)
         return USAGE_ERROR
+    except KeyboardInterrupt:
+        return INTERRUPTED

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from visado import __version__, api
 from visado.errors import VisadoError
 
 
@@ -14,16 +15,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    from visado.archive.verify import verify_archive
-
     try:
-        evidence, faults, same_release = verify_archive(options.archive, options.model)
+        evidence = api.verify(options.archive, options.model)
     except VisadoError as error:
-        faults = [str(error)]
-    if faults:
-        print(*faults, f"{options.archive} could not be verified.", sep="\n")
+        print(error, f"{options.archive} could not be verified.", sep="\n")
         return 1
-    if not same_release:
+    if evidence.provenance and evidence.provenance.visado != __version__:
         print("It is from another release, so its report, tables and figures are checked by checksum only.")
     if options.model:
         print(f"{options.model} is the file that was judged.")

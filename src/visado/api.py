@@ -1,0 +1,141 @@
+"""visado from Python. Each run is a pytest process of its own, so none leaves anything to the next."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from visado.errors import PlanError, VisadoError
+from visado.run import folder
+
+if TYPE_CHECKING:
+    from visado.evidence.records import Evidence
+
+MAX_FLIP_RATE = 0.02
+USAGE_ERROR = 4  # As in pytest, so that it is never taken for a verdict.
+
+AnyPath = str | os.PathLike[str]
+
+
+def run(
+    plan: AnyPath = "thresholds.toml",
+    *,
+    model: AnyPath | None = None,
+    reports: AnyPath | None = None,
+    cache: AnyPath | None = None,
+    previous: AnyPath | None = None,
+    pytest_args: Sequence[str] = (),
+) -> Evidence:
+    """Run a plan as `pytest` does, and return its evidence. Only `verdict == "PASS"` allows a release."""
+    plan, model, previous = Path(plan).absolute(), _absolute(model), _absolute(previous)
+    reports = _retired(reports, previous)
+    options = {"model": model, "previous": previous, "reports": reports, "cache": _absolute(cache)}
+    code = _pytest([str(plan), *pytest_args], options)
+    if code == USAGE_ERROR:
+        _raise_fault_of(plan, model, _absolute(cache) or Path(".visado"))
+    return _evidence(reports, code)
+
+
+def compare(
+    old: AnyPath,
+    new: AnyPath,
+    images: AnyPath,
+    *,
+    max_flip_rate: float = MAX_FLIP_RATE,
+    max_score_diff: float | None = None,
+    reports: AnyPath | None = None,
+    cache: AnyPath | None = None,
+    **model: Any,
+) -> Evidence:
+    """Judge `new` against `old`. `model` takes the model flags of `visado compare`, as keywords."""
+    reports = _retired(reports)
+
+    import tomli_w
+
+    from visado.commands.settings import ModelFlags
+    from visado.commands.twins import comparison_plan, require_a_detection
+    from visado.run.opening import open_plan
+
+    document = comparison_plan(
+        Path(old), Path(new), Path(images), ModelFlags(**model), max_flip_rate, max_score_diff
+    )
+    # A folder with an ini file of its own, where pytest finds none of the user's settings or tests.
+    with tempfile.TemporaryDirectory(prefix="visado-") as scratch:
+        plan = Path(scratch, "thresholds.toml")
+        plan.write_text(tomli_w.dumps(document), encoding="utf-8")
+        Path(scratch, "pytest.ini").write_text("[pytest]\n")
+        require_a_detection(open_plan(plan))
+        code = _pytest(
+            ["-q"],
+            {"reports": reports, "cache": Path(cache or ".visado").absolute()},
+            cwd=scratch,
+            env={name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")},
+        )
+    return _evidence(reports, code)
+
+
+def verify(archive: AnyPath, model: AnyPath | None = None) -> Evidence:
+    """The archive's evidence, whatever its verdict. If it is not consistent, VisadoError names each fault."""
+    from visado.archive.verify import verify_archive
+
+    checked = verify_archive(Path(archive), None if model is None else Path(model))
+    if checked.faults:
+        raise VisadoError("\n".join(checked.faults))
+    return checked.evidence
+
+
+def _absolute(path: AnyPath | None) -> Path | None:
+    return None if path is None else Path(path).absolute()
+
+
+def _retired(reports: AnyPath | None, previous: Path | None = None) -> Path:
+    """Done here too, because a pytest that never starts would leave the last verdict to be read."""
+    target = Path(reports or "reports").absolute()
+    try:
+        folder.retire(target, keep=previous)
+    except OSError as error:
+        raise VisadoError(f"cannot write to {target} ({error.strerror}), so trust no verdict there") from None
+    return target
+
+
+def _pytest(arguments: Sequence[str], options: Mapping[str, Path | None], **process: Any) -> int:
+    flags = [f"--visado-{name}={path}" for name, path in options.items() if path is not None]
+    # -P keeps the current folder off the import path, as the `pytest` command does.
+    with subprocess.Popen([sys.executable, "-P", "-m", "pytest", *arguments, *flags], **process) as pytest:
+        try:
+            return pytest.wait()
+        except KeyboardInterrupt:
+            pytest.wait()  # Ctrl-C has reached it too, and it is writing its report.
+            raise
+
+
+def _raise_fault_of(plan: Path, model: Path | None, cache: Path) -> None:
+    """Meet here what made pytest refuse the plan, so that the caller gets the error itself."""
+    from visado.evidence.live import LiveStudy
+    from visado.judging.entries import required_entries
+    from visado.run.opening import check_stored_predictions, open_plan
+
+    try:
+        study = LiveStudy(open_plan(plan, model), cache, sys.stderr)
+        required_entries(study)
+        check_stored_predictions(study)
+    except PlanError as error:
+        raise PlanError(f"{plan}: {error}") from None
+
+
+def _evidence(reports: Path, code: int) -> Evidence:
+    from visado.evidence.records import Evidence
+
+    if code == USAGE_ERROR:
+        raise VisadoError("pytest refused to run; its message is on standard error")
+    stored = reports / "verdict.json"
+    evidence = Evidence.model_validate_json(stored.read_bytes()) if stored.exists() else None
+    if evidence is None or (evidence.verdict == "PASS" and code != 0):
+        folder.retire(reports)
+        return Evidence(verdict="INCOMPLETE", summary=folder.UNFINISHED)
+    return evidence

@@ -1,0 +1,132 @@
+"""The [model] table that `init` and `compare` write: from flags first, and then from metadata."""
+
+from __future__ import annotations
+
+from argparse import Action, ArgumentParser, Namespace
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, Self
+
+from visado.errors import PlanError
+
+if TYPE_CHECKING:
+    from visado.inference.metadata import ModelInfo
+
+TAU = 0.25
+CLASSIFIERS = ("logits", "probabilities")
+OUTPUTS = "logits or probabilities (classifiers); yolo-end2end, yolo-v8, yolo-v5, rt-detr or detr (detectors)"
+
+Missing = dict[str, str]  # Each flag that is still needed, to what it must say.
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelFlags:
+    """What a user says of a model. But for `tau`, each is the key of that name in a plan."""
+
+    output: str | None = None
+    output_name: str | None = None
+    classes: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    resize: str | None = None
+    filter: str | None = None
+    channels: str | None = None
+    mean: Sequence[float] = ()
+    std: Sequence[float] = ()
+    size: Sequence[int] = ()
+    crop_fraction: float | None = None
+    tau: float | None = None
+
+    @classmethod
+    def of(cls, options: Namespace) -> Self:
+        given = {field.name: getattr(options, field.name) for field in fields(cls)}
+        return cls(**{name: value for name, value in given.items() if value is not None})
+
+    def given(self, *names: str) -> dict[str, Any]:
+        values = {name: getattr(self, name) for name in names}
+        return {name: value for name, value in values.items() if value not in (None, (), [])}
+
+
+def add_list(group: Any, flag: str, meaning: str, metavar: str, kind: type = str) -> None:
+    """A flag that takes `a b c` or `a,b,c`."""
+
+    class Listed(Action):
+        def __call__(self, parser: ArgumentParser, options: Namespace, words: Any, _: Any = None) -> None:
+            words = words[0].split(",") if len(words) == 1 else words
+            try:
+                values = [kind(word.strip(", ")) for word in words]
+            except ValueError:
+                parser.error(f"{flag} takes {'whole ' * (kind is int)}numbers, not {' '.join(words)!r}")
+            setattr(options, self.dest, [*(getattr(options, self.dest) or ()), *values])
+
+    group.add_argument(flag, nargs="+", action=Listed, metavar=metavar, help=meaning)
+
+
+def add_model_arguments(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("the model", "Needed only where the file's metadata does not say.")
+    group.add_argument("--output", metavar="LAYOUT", help=OUTPUTS)
+    group.add_argument("--output-name", metavar="NAME", help="which output to read, where several would fit")
+    add_list(group, "--classes", "the class names, in the model's order", "NAME")
+    add_list(group, "--ignore", "a detector's landmarks: classes that never make an image positive", "NAME")
+    group.add_argument("--tau", type=float, help=f"the score at which a detection counts (default: {TAU})")
+    group.add_argument("--resize", metavar="MODE", help="stretch, letterbox or center-crop")
+    group.add_argument(
+        "--filter",
+        help="opencv-linear (default), opencv-area, opencv-cubic, pillow-bilinear or pillow-bicubic",
+    )
+    group.add_argument("--channels", metavar="ORDER", help="rgb (default) or bgr")
+    add_list(group, "--mean", "three numbers, subtracted after scaling to 0..1 (default: 0)", "X", float)
+    add_list(group, "--std", "three numbers that then divide (default: 1)", "X", float)
+    add_list(group, "--size", "height and width, for a model whose input size is dynamic", "PIXELS", int)
+    group.add_argument("--crop-fraction", type=float, metavar="X", help="what center-crop keeps (default: 1)")
+
+
+def model_table(flags: ModelFlags, infos: Sequence[ModelInfo], missing: Missing) -> dict[str, Any]:
+    """For the first of `infos`. The others are its twins, and say what its own metadata has lost."""
+    from visado.plan.schema import ModelSpec
+
+    def known(key: str) -> Any:
+        return next(filter(None, (getattr(info, key) for info in infos)), None)
+
+    usual = known("preprocess")
+    preprocess = (usual.model_dump(exclude_unset=True) if usual else {}) | _preprocess(flags)
+    if size := preprocess.get("size") or known("size"):
+        preprocess["size"] = size
+    table = {"output": known("output"), "classes": known("classes")}
+    table |= flags.given("output", "output_name", "classes", "ignore")
+    if not table["output"]:
+        missing["--output"] = f"the layout, which a shape does not tell: {OUTPUTS}"
+    elif table["output"] not in CLASSIFIERS:
+        table["min_score"] = min(ModelSpec().min_score, tau_of(flags))
+    elif flags.tau is not None:
+        raise PlanError("--tau is for detectors; a classifier decides by its highest score")
+    if "resize" not in preprocess:
+        missing["--resize"] = (
+            "how your application fits an image to the input: stretch, letterbox or center-crop"
+        )
+    if not size:
+        missing["--size"] = "the height and width of the input, which the file leaves dynamic"
+    return table | {"preprocess": preprocess}
+
+
+def tau_of(flags: ModelFlags) -> float:
+    return TAU if flags.tau is None else flags.tau
+
+
+def require_nothing(missing: Missing) -> None:
+    if missing:
+        width = max(map(len, missing))
+        lines = [f"  {flag:{width}}  {meaning}" for flag, meaning in missing.items()]
+        raise PlanError("\n".join(["the files do not say everything. Add:", *lines]))
+
+
+def _preprocess(flags: ModelFlags) -> dict[str, Any]:
+    keys = flags.given("resize", "filter", "channels", "mean", "std", "size", "crop_fraction")
+    for key, length in (("mean", 3), ("std", 3), ("size", 2)):
+        if key in keys:
+            keys[key] = list(keys[key]) * (length if len(keys[key]) == 1 else 1)
+            if len(keys[key]) != length:
+                raise PlanError(f"--{key} takes {length} numbers, or one for all")
+    # Every image would look alike, and two models would agree on them for that reason alone.
+    if max([*flags.mean, *flags.std], default=0) > 1:
+        raise PlanError("--mean and --std apply after pixels are scaled to 0..1; divide yours by 255")
+    return keys

@@ -1,0 +1,83 @@
+"""A first plan: its text, and the proof that it can run."""
+
+import json
+import math
+from argparse import Namespace
+from importlib.resources import files
+from pathlib import Path
+
+from jinja2 import Environment, StrictUndefined
+
+from visado.commands.dataset import dataset_table
+from visado.commands.settings import CLASSIFIERS, Missing, ModelFlags, model_table, require_nothing, tau_of
+from visado.data.cases import read_cases
+from visado.errors import PlanError, some
+from visado.inference.metadata import read_info
+from visado.inference.model import Model, synthetic_pictures
+from visado.plan.schema import Preprocess
+from visado.run.opening import open_plan
+
+ROOM_TO_GROW = 1.25  # The starter size limit, over the file's present size.
+
+
+def starter_plan(options: Namespace) -> str:
+    flags, info = ModelFlags.of(options), read_info(options.model)
+    missing: Missing = {}
+    model = model_table(flags, [info], missing)
+    is_classifier = model["output"] in CLASSIFIERS
+    dataset, labels = dataset_table(options, (model["classes"] or ()) if is_classifier else (), missing)
+    has_class_folders = bool(labels) and "labels" not in dataset and (is_classifier or not model["output"])
+    if options.classes_from_folders:
+        if model["classes"] or not (has_class_folders or missing):
+            raise PlanError(
+                "--classes-from-folders is for a classifier with class folders and no class names"
+            )
+        model["classes"] = labels
+    elif not model["classes"]:
+        hint = (
+            f"; or --classes-from-folders, if that order is {some(labels, 30)}" if has_class_folders else ""
+        )
+        missing["--classes"] = f"the class names, in the model's order{hint}"
+    if not is_classifier and not options.positive:
+        whom = "the labels" if model["output"] else "if it is a detector, the labels"
+        missing["--positive"] = f"{whom} that should be flagged" + (
+            f", from: {some(labels, 30)}" * bool(labels)
+        )
+    require_nothing(missing)
+
+    environment = Environment(undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
+    # TOML reads JSON's strings, numbers and lists alike.
+    environment.filters["toml"] = lambda value: json.dumps(value, ensure_ascii=False, default=Path.as_posix)
+    template = (files("visado.commands") / "thresholds.toml.jinja").read_text(encoding="utf-8")
+    defaults = {key: Preprocess.model_fields[key].default for key in ("filter", "channels", "mean", "std")}
+    return environment.from_string(template).render(
+        path=options.model,
+        model=model,
+        preprocess=defaults | model["preprocess"],
+        dataset=dataset,
+        flags=flags,
+        names_in_metadata=model["classes"] is info.classes,
+        is_dynamic=None in info.inputs[0].size,
+        tau=None if is_classifier else tau_of(flags),
+        size_mb=math.ceil(ROOM_TO_GROW * info.size_bytes / 1e6),
+    )
+
+
+def try_plan(path: Path) -> list[str]:
+    """Read the plan and its data, and run its model once. Returns what the user should check."""
+    plan = open_plan(path)
+    ((name, dataset),) = plan.datasets.items()
+    cases = read_cases(name, dataset, plan.model)
+    with Model(plan.model) as model:
+        model.predict(synthetic_pictures(model.input_size)[-1])
+    steps = plan.model.preprocess
+    assert steps is not None
+    facts = [
+        f"  images: {len(cases)}, in {dataset.images}",
+        f"  model: {plan.model.output}, with the classes {some(plan.model.classes)}",
+        f"  preprocessing, which must be your application's: {steps.resize}, {steps.filter}, "
+        f"{steps.channels}, mean {list(steps.mean)}, std {list(steps.std)}",
+    ]
+    if dataset.positive:
+        facts.append(f"  positive: {some(dataset.positive)}; negative: {some(dataset.negative, 30)}")
+    return facts
