@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+HEAVY := real or browser or torch or slow
 
 .PHONY: accept test test-all lint
 
@@ -8,10 +9,10 @@ accept: .venv/.product  ## Run the built-in example.
 	$(BIN)/pytest
 
 test: .venv/.test  ## Run the product's own quick tests.
-	$(BIN)/pytest tests/unit -n auto -m "not (real or browser or torch or slow)"
+	$(BIN)/pytest tests/unit -n auto -m "not ($(HEAVY))"
 
-test-all: .venv/.peers  ## Also the tests that need real data, Chromium, torch or minutes.
-	$(BIN)/pytest tests/unit -n auto --dist loadgroup
+test-all: test .venv/.peers  ## Then those that need real data, Chromium, torch or minutes.
+	$(BIN)/pytest tests/unit -n auto --dist loadgroup -rs -m "$(HEAVY)"
 
 lint: .venv/.test
 	$(BIN)/ruff check .

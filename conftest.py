@@ -14,3 +14,6 @@ def pytest_configure(config):
         from visado.example.fundus import write_example_data
 
         write_example_data(ROOT / "fixtures" / "data")
+        if not config.option.file_or_dir:
+            # pytest takes the folder in `--visado-reports DIR` for its root, and then misses testpaths.
+            config.args[:] = [str(ROOT / "thresholds.toml")]

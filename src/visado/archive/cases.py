@@ -166,4 +166,4 @@ def _shortened(values: np.ndarray) -> np.ndarray:
 
 
 def _read_numbers(content: bytes) -> pd.DataFrame:
-    return pd.read_csv(io.BytesIO(content), float_precision="round_trip")
+    return pd.read_csv(io.BytesIO(content))

@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,9 +19,6 @@ MAX_ROWS = 20_000_000
 MAX_CELLS = 200_000_000
 MAX_MB = 2_000
 _CHUNK_CELLS = 1_000_000
-# Before 3.1, pandas may miss a float's last digit unless asked; since then, asking is deprecated.
-_IS_EXACT = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
-_EXACT: dict[str, Any] = {} if _IS_EXACT else {"float_precision": "round_trip"}
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}([.,])\d{3}")  # 1,234 is a thousand or so, or a little over one.
 
 
@@ -109,7 +105,6 @@ class LargeTable:
                     skipinitialspace=True,
                     low_memory=False,
                     chunksize=max(_CHUNK_CELLS // spare, 100),
-                    **_EXACT,
                 ):
                     chunk.index += head.header_line + 1
                     if (surplus := chunk.iloc[:, width:].notna().any(axis=1)).any():
