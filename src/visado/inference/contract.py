@@ -118,11 +118,9 @@ class _Trial:
                 "ends in a sigmoid or softmax, which would be applied twice. "
                 'Set output = "probabilities".'
             )
-        logs = np.log(np.array([self._scores(raw) for raw in answers]).clip(1e-300))
-        # A softmax loses only a constant, and that is known if its input summed to 1.
-        before = logs - logs.mean(axis=1, keepdims=True) + 1 / logs.shape[1]
+        before = decoders.undo_softmax(np.array([self._scores(raw) for raw in answers]))
         if self.spec.output == "probabilities" and _fills_unit_range(before):
-            ceiling = np.e / (np.e + logs.shape[1] - 1)
+            ceiling = np.e / (np.e + before.shape[1] - 1)
             raise refusal(
                 f"The graph applies a double softmax: its probabilities reach {ceiling:.3f} and never "
                 "pass it, as a softmax of probabilities does. Export it with one softmax."

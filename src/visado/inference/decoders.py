@@ -137,6 +137,12 @@ def _softmax(logits: np.ndarray) -> np.ndarray:
     return powers / powers.sum(axis=-1, keepdims=True)
 
 
+def undo_softmax(rows: np.ndarray) -> np.ndarray:
+    """What each row was before its softmax, if it summed to 1: a softmax loses only a constant."""
+    logs = np.log(rows.clip(1e-300))
+    return logs - logs.mean(axis=1, keepdims=True) + 1 / rows.shape[1]
+
+
 def candidates(spec: ModelSpec, raw: Raw) -> Candidates:
     table, *rest = (values[0].astype(np.float32, copy=False) for values in select(spec, raw))
     if spec.output == "detr":

@@ -18,6 +18,10 @@ from visado.plan.schema import ModelSpec, Preprocess
 
 MASK = "pixel_mask"  # DETR's second input, which marks the pixels that are not padding.
 MAX_INPUT_SIDE = 8192
+SECOND_SOFTMAX = (
+    'output = "logits", but the model already ends in a softmax: its values are in 0..1 and sum to 1. '
+    'A double softmax would flatten every score. Set output = "probabilities".'
+)
 
 
 class Model:
@@ -142,10 +146,7 @@ class Model:
         seen = np.array([values, *self._probed_logits])
         is_collapsed = (seen == values).all() and np.count_nonzero(values) == 1
         if all(map(decoders.is_distribution, seen)) and not is_collapsed:
-            raise refusal(
-                'output = "logits", but the model already ends in a softmax: its values are in 0..1 and sum '
-                'to 1. A double softmax would flatten every score. Set output = "probabilities".'
-            )
+            raise refusal(SECOND_SOFTMAX)
 
     @cached_property
     def _probed_logits(self) -> list[np.ndarray]:

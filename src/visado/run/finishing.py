@@ -27,6 +27,10 @@ def gather(
                     study.outputs(rule.calibrate.on)
     # After Ctrl-C or -k, the overview must not set off passes that no test asked for.
     evidence = assemble(study if whole else study.as_it_stands(), ledger, provenance)
+    if evidence.verdict in ("FAIL", "INCOMPLETE") and plan.model.path is not None and not ledger.problems:
+        from visado.diagnosis.diagnose import diagnose
+
+        evidence.causes = diagnose(study, evidence.gates)
     if previous is not None:
         evidence.history = history.compare(*previous, evidence, tomllib.loads(redacted_toml(plan)))
     if plan.visado.show_images and not ledger.problems:

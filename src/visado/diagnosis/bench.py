@@ -1,0 +1,61 @@
+"""Runs the candidate on a few images under other settings, with one runtime for them all."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+
+from visado.data.records import Outputs
+from visado.diagnosis.remedies import Remedy
+from visado.errors import VisadoError
+from visado.evidence.live import LiveStudy
+from visado.inference.machine import usable_cores
+from visado.inference.model import Model, collect
+from visado.plan.schema import ModelSpec, Preprocess
+
+
+class Bench:
+    """It keeps decoded results only: an image is dropped once every setting has seen it."""
+
+    def __init__(self, study: LiveStudy, model: Model) -> None:
+        self.inferences = 0
+        self._study = study
+        self._model = model
+        self._sizes: dict[tuple[str, int], tuple[int, int]] = {}
+        self._results: dict[tuple[str, int, ModelSpec], np.ndarray | None] = {}
+
+    def outputs(self, dataset: str, cases: np.ndarray, remedies: Sequence[Remedy]) -> list[Outputs | None]:
+        """Under each remedy; None where the model refuses it, as a uint8 input refuses a mean."""
+        declared = self._study.plan.model
+        readers = {spec: Model(spec) for spec in (remedy.spec(declared) for remedy in remedies)}
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            self.inferences += sum(pool.map(partial(self._try, dataset, readers), cases.tolist()))
+        return [self._collect(dataset, cases, remedy) for remedy in remedies]
+
+    def _try(self, dataset: str, readers: dict[ModelSpec, Model], case: int) -> int:
+        wanted = [spec for spec in readers if (dataset, case, spec) not in self._results]
+        if not wanted:
+            return 0
+        (pixels,) = self._study.pixels(dataset, [case])
+        size = self._sizes[dataset, case] = pixels.shape[1], pixels.shape[0]
+        by_input: dict[Preprocess | None, list[ModelSpec]] = {}
+        for spec in wanted:
+            self._results[dataset, case, spec] = None
+            by_input.setdefault(spec.preprocess, []).append(spec)
+        for specs in by_input.values():
+            with suppress(VisadoError):
+                first = readers[specs[0]]
+                raw = self._model.run(first.tensor(first.resize(pixels)))
+                for spec in specs:
+                    self._results[dataset, case, spec] = readers[spec].decode(raw, size)
+        return len(by_input)
+
+    def _collect(self, dataset: str, cases: np.ndarray, remedy: Remedy) -> Outputs | None:
+        spec = remedy.spec(self._study.plan.model)
+        results = [found for case in cases if (found := self._results[dataset, case, spec]) is not None]
+        if len(results) < len(cases):
+            return None
+        outputs = collect(spec, results, np.array([self._sizes[dataset, case] for case in cases]))
+        return remedy.repair(outputs) if remedy.repair else outputs

@@ -1,0 +1,59 @@
+"""A model that gives one answer whatever it is shown."""
+
+from pathlib import Path
+
+from visado.data.records import Outputs
+from visado.diagnosis.recovery import NEARLY_ALL, commonest_answer
+from visado.diagnosis.sample import Sample
+from visado.evidence.records import Cause
+from visado.inference.runtimes import is_tflite
+
+LEAST_WRONG = 10
+LEAST_SHARE_WRONG = 0.25
+QUANTISED_OPERATORS = ("Quantize", "Dequantize", "QLinear", "Integer", "NBits")
+QUANTISE_AGAIN = (
+    "Quantise it again: per channel, calibrated on real images with the plan's preprocessing, and with its "
+    "sensitive layers left in float. Or ship fp16."
+)
+EXPORT_AGAIN = (
+    "Check that the trained weights were exported, and the preprocessing that they were trained with."
+)
+
+
+def collapse(sample: Sample, outputs: Outputs) -> Cause | None:
+    model, size = sample.model, len(sample.cases)
+    answer, gives_it = commonest_answer(sample, outputs)
+    wrong = (gives_it & (sample.decisions(outputs) != sample.wanted)).sum()
+    if gives_it.mean() < NEARLY_ALL or wrong < max(LEAST_WRONG, LEAST_SHARE_WRONG * size):
+        return None
+    if model.is_classifier:
+        if len(set(sample.wanted)) < 2:  # Images of one class rightly get one answer.
+            return None
+        does = f"answers {model.classes[int(answer)]}"
+    else:
+        does = f"gives a top score of {answer:.2f}" if answer else "detects no finding"
+    assert model.path
+    quantised = _is_quantised(model.path)
+    cause = (
+        "a collapsed quantisation: the graph is quantised, and it" if quantised else "a collapsed model: it"
+    )
+    judge = "the labels" if sample.against is None else f"the reference {sample.against}"
+    return Cause(
+        gate=sample.gate.name,
+        cause=f"{cause} {does} on nearly every image.",
+        shown_by=f"It does so on {gives_it.sum()} of a sample of {size} images, against {judge} on {wrong} "
+        "of them. None of the usual settings restores it.",
+        fix=QUANTISE_AGAIN if quantised else EXPORT_AGAIN,
+    )
+
+
+def _is_quantised(path: Path) -> bool:
+    if is_tflite(path):
+        from ai_edge_litert.interpreter import Interpreter
+
+        tensors = Interpreter(str(path)).get_tensor_details()
+        return any(len(tensor["quantization_parameters"]["scales"]) for tensor in tensors)
+    import onnx
+
+    nodes = onnx.load(path, format="protobuf", load_external_data=False).graph.node
+    return any(part in node.op_type for node in nodes for part in QUANTISED_OPERATORS)

@@ -1,0 +1,91 @@
+"""One failing gate: remedies are chosen on a few images, and must prove themselves on others."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from visado.diagnosis import remedies
+from visado.diagnosis.bench import Bench
+from visado.diagnosis.order import likeliest_order
+from visado.diagnosis.recovery import is_large, luck, proof
+from visado.diagnosis.remedies import AS_DECLARED, Remedy
+from visado.diagnosis.sample import Sample
+from visado.evidence.records import Result
+from visado.evidence.study import Study
+
+TO_CHOOSE = 16
+TO_PROVE = 60
+TO_ORDER = 2000  # Their outputs are known from the run, so they cost no inference.
+FINALISTS = 3
+CLEARLY_BETTER = 0.05
+
+
+class Restored(NamedTuple):
+    remedy: Remedy
+    errors: np.ndarray
+    shown_by: str
+
+
+class Search:
+    def __init__(self, study: Study, failures: list[Result]) -> None:
+        self._study = study
+        self.dataset = study.plan.gates[failures[0].gate].dataset
+        order = _balanced_order(study, failures)
+        first = min(TO_CHOOSE, len(order) // 3)
+        choosing, proving, rest = np.split(order, [first, first + TO_PROVE])
+        self.choosing = Sample(study, failures, np.sort(choosing))
+        self.proving = Sample(study, failures, np.sort(proving))
+        self.ordering = Sample(study, failures, np.sort(np.concatenate([choosing, rest[:TO_ORDER]])))
+
+    def run(self, bench: Bench, with_inputs: bool) -> tuple[Remedy, str] | None:
+        """The remedy that restores the result, and how that was shown."""
+        model = self._study.plan.model
+        assert model.preprocess
+        finalists = self._promising(bench, remedies.of_inputs(model.preprocess)) if with_inputs else []
+        finalists += [*remedies.of_outputs(model), *self._reordering(bench)]
+        broken, *tried = bench.outputs(self.dataset, self.proving.cases, [AS_DECLARED, *finalists])
+        restored = [
+            Restored(remedy, self.proving.errors(outputs), shown_by)
+            for remedy, outputs in zip(finalists, tried, strict=True)
+            if broken and outputs and (shown_by := proof(self.proving, broken, outputs))
+        ]
+        return _likeliest(restored) if restored else None
+
+    def _promising(self, bench: Bench, tried: Sequence[Remedy]) -> list[Remedy]:
+        sample = self.choosing
+        broken, *found = bench.outputs(self.dataset, sample.cases, [AS_DECLARED, *tried])
+        if broken is None:
+            return []
+        before, ranked = sample.errors(broken), []
+        for at, outputs in enumerate(found):
+            if outputs and is_large(before, after := sample.errors(outputs)):
+                ranked.append((after.sum(), sample.doubts(outputs).sum(), at))
+        return [tried[at] for at in sorted(at for *_, at in sorted(ranked)[:FINALISTS])]
+
+    def _reordering(self, bench: Bench) -> list[Remedy]:
+        if self._study.unseen(self.dataset) is None:
+            return likeliest_order(self.ordering, self._study.outputs(self.dataset).of(self.ordering.cases))
+        (outputs,) = bench.outputs(self.dataset, self.choosing.cases, [AS_DECLARED])
+        return likeliest_order(self.choosing, outputs) if outputs else []
+
+
+def _likeliest(restored: list[Restored]) -> tuple[Remedy, str]:
+    """The most usual remedy that no other clearly beats. Those that do as well are named beside it."""
+    best = min(restored, key=lambda found: found.errors.sum())
+    first, *rivals = (found for found in restored if luck(found.errors, best.errors) > CLEARLY_BETTER)
+    others = dict.fromkeys(found.remedy.cause for found in rivals if found.remedy.cause != first.remedy.cause)
+    return first.remedy, first.shown_by + "".join(f" The sample fits this too: {cause}" for cause in others)
+
+
+def _balanced_order(study: Study, failures: list[Result]) -> np.ndarray:
+    """The gradable cases in seeded order, taking each wanted decision in turn, so that rare ones count."""
+    dataset = study.plan.gates[failures[0].gate].dataset
+    order = study.order(dataset)
+    order = order[~study.cases(dataset).ungradable[order]]
+    whole = Sample(study, failures, np.arange(len(study.cases(dataset))))
+    strata = (whole.wanted if whole.truth is None or whole.by_boxes else whole.truth)[order]
+    turn = np.empty(len(order))
+    sizes = np.unique(strata, return_counts=True)[1]
+    turn[np.argsort(strata, kind="stable")] = np.concatenate([np.arange(size) for size in sizes])
+    return order[np.argsort(turn, kind="stable")]
