@@ -3,11 +3,14 @@
 import base64
 import shutil
 import tomllib
+from pathlib import Path
 
 import cv2
 import numpy as np
+import onnx
 import pytest
 from graphs import node, save
+from visado.example import fundus
 
 from visado.checks import explanations
 from visado.errors import DataError, PlanError
@@ -246,3 +249,32 @@ def test_a_detector_is_explained_below_min_score_and_without_its_landmarks(spots
     study = study_of(spots, text)
     assert figures(study)["pointing"].estimate == 1
     assert all(0 < each["score"] < 0.05 for each in study.observed("explanations of look")["measures"])
+
+
+def test_a_trained_detector_fails_pointing_once_its_weights_are_shuffled(tmp_path):
+    rng = np.random.default_rng(0)
+    for kind in ("images", "boxes"):
+        (tmp_path / kind).mkdir()
+    for index in range(14):
+        eye = fundus.draw_eye(rng, 2, next(iter(fundus.SITE_COLOURS)), 1)
+        cv2.imwrite(str(tmp_path / f"images/{index}.png"), eye.pixels[..., ::-1])
+        boxes = np.divide(eye.boxes, [1, *(fundus.WIDTH, fundus.HEIGHT) * 2])
+        np.savetxt(tmp_path / f"boxes/{index}.txt", boxes, fmt="%g")
+    text = """
+        visado = {}
+        model.path = "model.onnx"
+        model.output = "yolo-end2end"
+        model.ignore = ["optic_disc", "fovea"]
+        model.preprocess.resize = "stretch"
+        datasets.eyes = { images = "images", boxes = "boxes" }
+        gates.look = { check = "explanations", samples = 120, superpixels = 30, min.pointing = 0.65 }
+    """
+    model = onnx.load(Path(fundus.__file__).with_name("detector.onnx"))
+    onnx.save(model, tmp_path / "model.onnx")
+    assert figures(study_of(tmp_path, text))["pointing"].low > 0.65
+    for weights in model.graph.initializer:
+        if len(weights.dims) == 4:
+            values = onnx.numpy_helper.to_array(weights)
+            weights.CopyFrom(onnx.numpy_helper.from_array(rng.permuted(values), weights.name))
+    onnx.save(model, tmp_path / "model.onnx")
+    assert figures(study_of(tmp_path, text))["pointing"].high < 0.65

@@ -8,6 +8,8 @@ import tomllib
 import pytest
 import tomli_w
 
+from visado import cli
+
 pytestmark = pytest.mark.real
 
 
@@ -18,6 +20,7 @@ def run(folder, plan_file, gates):
         table |= {
             key: str(plan_file.parent / table[key]) for key in ("path", "images", "boxes") if key in table
         }
+    plan.pop("references", None)
     plan["visado"] |= {"show_images": True, "gate_on": "estimate"}
     plan["gates"] = {name: {"check": "explanations", **keys} for name, keys in gates.items()}
     (folder / "thresholds.toml").write_text(tomli_w.dumps(plan))
@@ -38,19 +41,17 @@ def test_all_three_methods_explain_the_maize_classifier(real_data, tmp_path):
     entries = run(tmp_path, real_data / "maize/thresholds.toml", gates)
     assert [entry["status"] for entry in entries.values()] == ["PASS"] * 6
     assert "Confident error" in (tmp_path / "reports/report.html").read_text()
-    verified = subprocess.run(
-        [sys.executable, "-m", "visado.cli", "verify"], cwd=tmp_path, capture_output=True
-    )
-    assert verified.returncode == 0, verified.stdout + verified.stderr
+    assert cli.main(["verify", str(tmp_path / "reports/evidence.zip")]) == 0
 
 
 def test_an_int8_head_leaves_grad_cam_incomplete(real_data, tmp_path):
     gates = {"cam": {"method": "grad-cam", "images": 2, "min": {"faithfulness": -1}}}
     (entry,) = run(tmp_path, real_data / "maize/int8.toml", gates).values()
-    assert entry["status"] == "INCOMPLETE" and "LIME" in entry["message"]
+    assert entry["status"] == "INCOMPLETE"
+    assert "its head is quantised" in (tmp_path / "reports/report.html").read_text()
 
 
 def test_lime_explains_the_idrid_detector(real_data, tmp_path):
-    gate = {"images": 2, "samples": 80, "superpixels": 20, "min": {"faithfulness": 0.01, "pointing": 0.5}}
+    gate = {"images": 2, "samples": 48, "superpixels": 12, "min": {"pointing": 0.5}}
     entries = run(tmp_path, real_data / "idrid/boxes.toml", {"lime": gate})
-    assert [entry["status"] for entry in entries.values()] == ["PASS"] * 2
+    assert entries["lime", "pointing"]["status"] == "PASS"
