@@ -37,6 +37,11 @@ def copies_within(study: Study, dataset: str) -> np.ndarray:
     return np.array(found, int).reshape(-1, 2)
 
 
+def not_fingerprinted(study: Study, dataset: str) -> int:
+    """How many images a search for near copies had to pass over. It is 0 before any search."""
+    return study.observations.get(f"images of {dataset} without a fingerprint", 0)
+
+
 def can_compare_images(study: Study, dataset: str, other: str) -> bool:
     return all(study.plan.datasets[name].images is not None for name in (dataset, other))
 
@@ -69,6 +74,12 @@ def _stored_keys(live: LiveStudy, dataset: str) -> list[str]:
     ]
 
 
+def _fingerprints(live: LiveStudy, dataset: str) -> np.ndarray:
+    prints = live.fingerprints(dataset)
+    live.observe(f"images of {dataset} without a fingerprint", lambda _: (~prints.any(axis=1)).sum())
+    return prints
+
+
 def _equal_pairs(keys: list[str], other_keys: list[str]) -> list[tuple[int, int]]:
     first_with = {key: at for at, key in reversed(list(enumerate(other_keys))) if key}
     return [(at, first_with[key]) for at, key in enumerate(keys) if key in first_with]
@@ -82,7 +93,7 @@ def _find_shared(live: LiveStudy, dataset: str, other: str) -> list[Shared]:
     if cases.groups is not None and others.groups is not None:
         ways["same group"] = _equal_pairs(cases.groups.tolist(), others.groups.tolist())
     if can_compare_images(live, dataset, other):
-        ways["near copy"] = find_copies(live.fingerprints(dataset), live.fingerprints(other)).tolist()
+        ways["near copy"] = find_copies(_fingerprints(live, dataset), _fingerprints(live, other)).tolist()
         ways["identical file"] = _equal_pairs(_content_keys(live, dataset), _content_keys(live, other))
     elif all(live.plan.datasets[name].predictions for name in (dataset, other)):
         ways["same id and score"] = _equal_pairs(
@@ -100,7 +111,7 @@ def _find_within(live: LiveStudy, dataset: str) -> list[tuple[int, int]]:
     from visado.data.fingerprints import find_copies
 
     keys, ids = _content_keys(live, dataset), live.cases(dataset).ids
-    linked = [*_equal_pairs(keys, keys), *find_copies(live.fingerprints(dataset)).tolist()]
+    linked = [*_equal_pairs(keys, keys), *find_copies(_fingerprints(live, dataset)).tolist()]
     pairs = sorted({(min(a, b), max(a, b)) for a, b in linked if a != b})
     if pairs:
         live.notes.append(

@@ -41,7 +41,14 @@ class Assessment(NamedTuple):
 
 
 def scores_of(study: Study, source: Source, min_area: float) -> Scores:
-    return study.once(_scores, source, float(min_area))
+    """Only the latest `min_area` is kept beside 0, since each is a copy of the detections."""
+    if not min_area:
+        return study.once(_scores, source, 0.0)
+    latest = study.once(_latest_scores)
+    if (source, min_area) not in latest:
+        latest.clear()
+        latest[source, min_area] = _scores(study, source, min_area)
+    return latest[source, min_area]
 
 
 def calibrator(study: Study, dataset: str, rule: Rule, reference: str | None = None) -> Calibrator:
@@ -66,9 +73,13 @@ def folds_of(study: Study, dataset: str, folds: int) -> np.ndarray:
     return study.once(_folds, dataset, folds)
 
 
-def fold_thresholds(study: Study, dataset: str, rule: Rule, fold_of: np.ndarray) -> Thresholds:
-    """One row per fold, fitted on the other folds."""
-    return calibrator(study, dataset, rule).fit(fold_of != np.arange(fold_of.max() + 1)[:, None])
+def fold_decisions(
+    study: Study, dataset: str, rule: Rule, fold_of: np.ndarray
+) -> tuple[Thresholds, list[np.ndarray]]:
+    """For each fold, the thresholds fitted on the other folds, and their decisions on every unit."""
+    fitted = calibrator(study, dataset, rule).fit(fold_of != np.arange(fold_of.max() + 1)[:, None])
+    scores, cohort = scores_of(study, Source(dataset), rule.min_area), study.cohort(dataset)
+    return fitted, [cohort.pool(scores.decide(tau, rule)) for tau in fitted.tau]
 
 
 def outcome(study: Study, source: Source, rule: Rule | None) -> Outcome:
@@ -98,7 +109,8 @@ def require_servable(study: Study, dataset: str, rule: Rule | None, outputs: Out
 
 def judged_units(study: Study, dataset: str, cohort: Cohort) -> np.ndarray:
     """Ungradable units count, as errors, unless the plan limits their share through `coverage`."""
-    gated = any(gate.dataset == dataset and "coverage" in gate.min for gate in study.plan.gates.values())
+    own = (gate for gate in study.plan.gates.values() if (gate.dataset, gate.check) == (dataset, "metrics"))
+    gated = any("coverage" in gate.min for gate in own)
     return ~cohort.ungradable if gated else np.ones(len(cohort), bool)
 
 
@@ -119,10 +131,19 @@ def assess_rule(study: Study, dataset: str, rule: Rule | None, prevalence: float
     return assess(found, found.worst_truth, units, study.sampling(found.cohort), prevalence)
 
 
+def count(cohort: Cohort, predicted: np.ndarray, units: np.ndarray) -> binary.Counts:
+    """Ungradable units count as errors."""
+    return binary.count(cohort.truth_if(~predicted)[units], predicted[units])
+
+
 def tally(cohort: Cohort, predicted: np.ndarray, units: np.ndarray) -> dict[str, float]:
-    """Counts and point values, without intervals, with ungradable units as errors."""
-    counts = binary.count(cohort.truth_if(~predicted)[units], predicted[units])
+    """Counts and point values, without intervals."""
+    counts = count(cohort, predicted, units)
     return {**counts._asdict(), **binary.values(counts)}
+
+
+def _latest_scores(_study: Study) -> dict[tuple[Source, float], Scores]:
+    return {}
 
 
 def _scores(study: Study, source: Source, min_area: float) -> Scores:

@@ -55,12 +55,12 @@ def commonest_miss(study: Study, dataset: str, found: Outcome) -> str:
     return f", {count} of them {study.plan.datasets[dataset].label or 'label'}={label}"
 
 
-def answer(assessed: Assessment) -> str:
+def answer(assessed: Assessment, subject: str = "It") -> str:
     tp, fp, fn, tn = assessed.counts
     values = {name: display.number(estimate.value) for name, estimate in assessed.estimates.items()}
     return (
-        f"It finds {tp} of {tp + fn} positives (sensitivity {values['sensitivity']}) and clears {tn} of "
-        f"{tn + fp} negatives (specificity {values['specificity']}). MCC is {values['mcc']}."
+        f"{subject} finds {tp} of {tp + fn} positives (sensitivity {values['sensitivity']}) and clears "
+        f"{tn} of {tn + fp} negatives (specificity {values['specificity']}). MCC is {values['mcc']}."
     )
 
 

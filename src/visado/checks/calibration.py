@@ -1,6 +1,7 @@
 """What each class contributes to a rule, and where its threshold lies."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from visado.analysis import display, screening, screening_findings
 from visado.analysis.gates import AgainstRuleGate
 from visado.analysis.standing import standing
 from visado.analysis.thresholds import calibration_method, tau_cells, tau_notes
-from visado.evidence.records import Findings, Support
+from visado.evidence.records import Figure, Findings, Support
 from visado.evidence.study import Source, Study
 from visado.plan.schema import Plan
 from visado.stats.proportions import proportion
@@ -35,61 +36,106 @@ class Gate(AgainstRuleGate):
 
 
 def measure(study: Study, gate: Gate) -> Findings:
-    rule, names = study.plan.rules[gate.rule], study.plan.model.findings
-    fitted = screening.thresholds(study, rule)
-    study.outputs(gate.dataset)
-    found = screening.outcome(study, Source(gate.dataset), rule)
-    scores, cohort = screening.scores_of(study, Source(gate.dataset), rule.min_area), found.cohort
-    graded = ~cohort.ungradable
-    negative, sampling = graded & ~cohort.truth, study.sampling(cohort)
-    top, fired = cohort.pool(scores.top), cohort.pool(scores.fired(fitted.tau))
-    whole = screening.tally(cohort, found.predicted, graded)
-    joint_fpr = proportion(found.predicted[negative], sampling.select(negative))
-    stands, basis = standing(study, gate.dataset), standing(study, gate.dataset, rule)["basis"]
+    rule = study.plan.rules[gate.rule]
+    study.outputs(gate.dataset)  # Refuses a pass that was cut short.
+    wholes = [_whole_rule(study, gate.dataset, name) for name in (gate.rule, gate.against) if name]
+    findings = Findings(
+        answer=" ".join(map(_describe, wholes)),
+        methods=[screening_findings.METHOD, *calibration_method(rule)],
+        limitations=tau_notes(study, gate.rule),
+    )
+    rows = [
+        {"class": name} | ranking | tau | share
+        for name, ranking, tau, share in zip(
+            study.plan.model.findings,
+            _add_rankings(study, gate, findings),
+            tau_cells(study, rule),
+            _shares(study, gate),
+            strict=True,
+        )
+    ]
+    if gate.against is not None:
+        findings.figures += _shifts(study, gate.rule, gate.against)
+        for row, tau in zip(
+            rows, screening.thresholds(study, study.plan.rules[gate.against]).tau, strict=True
+        ):
+            row[f"tau of {gate.against}"] = tau
+    findings.tables = [
+        display.records_table(f"Per class ({wholes[0]['basis']})", rows),
+        display.records_table("The whole rule", wholes, "On the gradable cases."),
+    ]
+    return findings
 
-    findings = Findings(methods=[screening_findings.METHOD, *calibration_method(rule)])
-    rows, curves = [], []
-    for at, (name, tau) in enumerate(zip(names, tau_cells(study, rule), strict=True)):
-        area = auc(cohort.truth[graded], top[graded, at], sampling.select(graded))
-        detail = None if top[:, at].any() else f"{gate.dataset}: {name} is never detected"
-        support = Support(cases=graded.sum())
+
+def _whole_rule(study: Study, dataset: str, name: str) -> dict[str, Any]:
+    rule = study.plan.rules[name]
+    found = screening.outcome(study, Source(dataset), rule)
+    graded = ~found.cohort.ungradable
+    negative = graded & ~found.cohort.truth
+    values = screening.tally(found.cohort, found.predicted, graded)
+    joint_fpr = proportion(found.predicted[negative], study.sampling(found.cohort).select(negative))
+    return {
+        "rule": name,
+        "basis": standing(study, dataset, rule)["basis"],
+        **{key: values[key] for key in ("tp", "fp", "fn", "tn")},
+        "joint false positive rate": display.cell(joint_fpr),
+        **{key: values[key] for key in ("sensitivity", "mcc")},
+    }
+
+
+def _describe(whole: dict[str, Any]) -> str:
+    return (
+        f"Rule {whole['rule']} flags {whole['fp']} of {whole['fp'] + whole['tn']} negatives, a joint false "
+        f"positive rate of {display.number(whole['joint false positive rate'].estimate)}, "
+        f"with MCC {display.number(whole['mcc'])} ({whole['basis']})."
+    )
+
+
+def _add_rankings(study: Study, gate: Gate, findings: Findings) -> list[dict[str, Any]]:
+    """Each class's AUC and ROC curve, which no threshold has touched. Returns its cells of the table."""
+    cohort, stands = study.cohort(gate.dataset), standing(study, gate.dataset)
+    scores = screening.scores_of(study, Source(gate.dataset), study.plan.rules[gate.rule].min_area)
+    graded = ~cohort.ungradable
+    truth, sampling = cohort.truth[graded], study.sampling(cohort).select(graded)
+    curves = []
+    for name, top in zip(scores.classes, cohort.pool(scores.top)[graded].T, strict=True):
+        detail = None if top.any() else f"{gate.dataset}: {name} is never detected"
+        area, support = auc(truth, top, sampling), Support(cases=len(truth))
         findings.figures.append(
             display.figure("class_auc", area, slice=name, support=support, detail=detail, **stands)
         )
-        others = np.where(np.arange(len(names)) == at, np.inf, fitted.tau)
-        without = screening.tally(cohort, cohort.pool(scores.decide(others, rule)), graded)
-        rows.append(
-            {"class": name, "auc": display.cell(area)}
-            | tau
-            | {
-                f"false positives at {USUAL_TAU}": (top[negative, at] >= USUAL_TAU).sum(),
-                "false positives at tau": fired[negative, at].sum(),
-                "positives lost without it": whole["tp"] - without["tp"],
-                "mcc lost without it": whole["mcc"] - without["mcc"],
-            }
-        )
-        curves.append(display.roc(name, cohort.truth[graded], top[graded, at]))
-    if gate.against is not None:
-        fixed = screening.thresholds(study, study.plan.rules[gate.against]).tau
-        for row, name, tau, other in zip(rows, names, fitted.tau, fixed, strict=True):
-            row[f"tau of {gate.against}"] = other
-            detail = f"tau is {display.number(tau)} in rule {gate.rule}"
-            detail += f" and {display.number(other)} in {gate.against}"
-            findings.figures.append(
-                display.exact("tau_shift", abs(tau - other), slice=name, tau=found.tau, detail=detail)
-            )
+        curves.append(display.roc(name, truth, top))
+    alt = "One ROC curve per class; the table gives the areas."
+    findings.charts.append(display.roc_chart("ROC per class", alt, curves))
+    return [{"auc": display.cell(figure)} for figure in findings.figures]
 
-    findings.answer = (
-        f"Together the classes flag {whole['fp']} of {negative.sum()} negatives, a joint false positive "
-        f"rate of {display.number(joint_fpr.value)}. MCC is {display.number(whole['mcc'])} ({basis})."
+
+def _shares(study: Study, gate: Gate) -> Iterator[dict[str, Any]]:
+    """Per class: its false positives, and what the rule loses without it."""
+    rule, cohort = study.plan.rules[gate.rule], study.cohort(gate.dataset)
+    scores, tau = (
+        screening.scores_of(study, Source(gate.dataset), rule.min_area),
+        screening.thresholds(study, rule).tau,
     )
-    whole_rule = {"rule": gate.rule, "basis": basis, "joint false positive rate": display.cell(joint_fpr)}
-    findings.tables = [
-        display.records_table(f"Per class ({basis})", rows),
-        display.records_table("The whole rule", [whole_rule | {m: whole[m] for m in ("sensitivity", "mcc")}]),
-    ]
-    findings.charts = [
-        display.roc_chart("ROC per class", "One ROC curve per class; the table gives the areas.", curves)
-    ]
-    findings.limitations = tau_notes(study, gate.rule)
-    return findings
+    graded = ~cohort.ungradable
+    negative = graded & ~cohort.truth
+    whole = screening.tally(cohort, cohort.pool(scores.decide(tau, rule)), graded)
+    at_usual, at_tau = (
+        cohort.pool(scores.fired(t))[negative].sum(axis=0) for t in (np.array(USUAL_TAU), tau)
+    )
+    for at, decided in enumerate(scores.decide_without_each(tau, rule)):
+        without = screening.tally(cohort, cohort.pool(decided), graded)
+        yield {
+            f"false positives at {USUAL_TAU}": at_usual[at],
+            "false positives at tau": at_tau[at],
+            "positives lost without it": whole["tp"] - without["tp"],
+            "mcc lost without it": whole["mcc"] - without["mcc"],
+        }
+
+
+def _shifts(study: Study, name: str, against: str) -> Iterator[Figure]:
+    fitted, fixed = (screening.thresholds(study, study.plan.rules[rule]).tau for rule in (name, against))
+    for finding, tau, other in zip(study.plan.model.findings, fitted.tolist(), fixed.tolist(), strict=True):
+        detail = f"tau is {display.number(tau)} in rule {name} and {display.number(other)} in {against}"
+        own = None if np.isnan(tau) else {finding: tau}
+        yield display.exact("tau_shift", abs(tau - other), slice=finding, tau=own, detail=detail)

@@ -53,15 +53,17 @@ def measure(study: Study, gate: Gate) -> Findings:
     if rule.calibrate is None:  # Nothing is fitted in the folds, so they do not change the basis.
         found = screening.outcome(study, source, rule)
     else:
-        scores = screening.scores_of(study, source, rule.min_area)
-        fitted = screening.fold_thresholds(study, gate.dataset, rule, fold_of)
-        decided = np.array([cohort.pool(scores.decide(tau, rule)) for tau in fitted.tau])
-        found = screening.Outcome(
-            cohort, decided[fold_of, np.arange(len(cohort))], cohort.pool(scores.top.max(axis=1))
-        )
+        fitted, decided = screening.fold_decisions(study, gate.dataset, rule, fold_of)
+        highest = cohort.pool(screening.scores_of(study, source, rule.min_area).top.max(axis=1))
+        found = screening.Outcome(cohort, np.array(decided)[fold_of, np.arange(len(cohort))], highest)
         if study.plan.datasets[gate.dataset].role != "training":
             stands["basis"] = "cross-validated"
         _add_stability(study, gate, fitted, findings)
+        if rule.calibrate.on != gate.dataset:
+            findings.limitations.append(
+                f"{gate.name} calibrates anew on {gate.dataset}. It judges the method of rule {gate.rule}, "
+                f"and not the thresholds that it has from {rule.calibrate.on}."
+            )
 
     units = screening.judged_units(study, gate.dataset, cohort)
     pooled = screening.assess(found, found.worst_truth, units, study.sampling(cohort))
@@ -70,7 +72,7 @@ def measure(study: Study, gate: Gate) -> Findings:
     ]
     where = f"{gate.dataset}, rule {gate.rule}, out of fold"
     misses = screening_findings.commonest_miss(study, gate.dataset, found)
-    findings.answer = f"Out of fold: {screening_findings.answer(pooled)}"
+    findings.answer = screening_findings.answer(pooled, "Out of fold, it") + _least_stable(findings.figures)
     findings.figures += [
         *screening_findings.figures(pooled, where, misses, tau=found.tau, **stands),
         display.exact("mcc_sd", float(np.std([fold["mcc"] for fold in per_fold], ddof=1)), **stands),
@@ -81,6 +83,14 @@ def measure(study: Study, gate: Gate) -> Findings:
         _fold_table(per_fold),
     ]
     return findings
+
+
+def _least_stable(figures: list[Figure]) -> str:
+    varying = {f.slice: f.estimate for f in figures if f.metric == "tau_cv" and f.estimate is not None}
+    if not varying:
+        return ""
+    name = max(varying, key=varying.__getitem__)
+    return f" The least stable tau is that of {name}, with a tau_cv of {display.number(varying[name])}."
 
 
 def _fold_table(per_fold: list[dict[str, float]]) -> Table:

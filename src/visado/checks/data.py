@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from visado.analysis import display
-from visado.analysis.copies import copies_within, shared_with
+from visado.analysis.copies import copies_within, not_fingerprinted, shared_with
 from visado.analysis.units import require_labels
 from visado.decisions.cohort import Cohort, components
 from visado.decisions.folds import assign_folds
 from visado.decisions.rules import UndefinedError
-from visado.evidence.records import Findings, Support, Table
+from visado.evidence.records import Figure, Findings, Support
 from visado.evidence.study import Study
 from visado.plan import gate
 from visado.plan.schema import Plan
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from visado.evidence.live import LiveStudy
 
 FOLDS = 5
+MOST_LISTED = 200
 METHOD = (
     "Copies are byte-identical files, and images whose fingerprints of fine structure correlate, which "
     "survives re-encoding, resizing and re-toning. Crops, flips and rotations are not found."
@@ -69,19 +70,11 @@ def measure(study: Study, gate: Gate) -> Findings:
     names = study.case_names(gate.dataset)
     findings = Findings(methods=[METHOD])
     _add_copies(findings, copies_within(study, gate.dataset), names, labels)
+    _note_unchecked(study, [gate.dataset], findings.figures)
     if gate.against is not None:
-        shared, others = shared_with(study, gate.dataset, gate.against), study.case_names(gate.against)
-        ways = ", ".join(
-            f"{count} {how}" for how, count in Counter(entry.how for entry in shared).most_common()
-        )
-        detail = f"{len(shared)} of its images occur in {gate.against}" + (f" ({ways})" if ways else "")
-        findings.figures.append(display.exact("overlap", len(shared), detail=f"{gate.dataset}: {detail}"))
-        findings.answer += f" {detail}."
-        if shared:
-            rows: list[list[Any]] = [[names[case], others[other], how] for case, other, how in shared]
-            findings.tables.append(
-                Table(title=f"Also in {gate.against}", columns=["case", "there", "how"], rows=rows)
-            )
+        _add_overlap(study, gate.dataset, gate.against, findings)
+    if blank := sum(not_fingerprinted(study, name) for name in gate.fingerprinted()):
+        findings.answer += f" {blank} images have no fingerprint, and were not checked for near copies."
     if "shortcut_auc" in gate.limited or (gate.report_only and labels is not None):
         _add_shortcut(study, gate.dataset, findings)
     summary = [
@@ -89,6 +82,30 @@ def measure(study: Study, gate: Gate) -> Findings:
     ]
     findings.tables.insert(0, display.records_table("Findings", summary))
     return findings
+
+
+def _add_overlap(study: Study, dataset: str, other: str, findings: Findings) -> None:
+    shared, names, others = shared_with(study, dataset, other), *map(study.case_names, (dataset, other))
+    ways = ", ".join(f"{count} {how}" for how, count in Counter(entry.how for entry in shared).most_common())
+    detail = f"{len(shared)} of its images occur in {other}" + (f" ({ways})" if ways else "")
+    overlap = display.exact("overlap", len(shared), detail=f"{dataset}: {detail}")
+    _note_unchecked(study, [dataset, other], [overlap])
+    findings.figures.append(overlap)
+    findings.answer += f" {detail}."
+    rows = ([names[case], others[there], how] for case, there, how in shared[:MOST_LISTED])
+    if table := display.listed_cases(f"Also in {other}", ["there", "how"], rows, len(shared)):
+        findings.tables.append(table)
+
+
+def _note_unchecked(study: Study, datasets: list[str], figures: list[Figure]) -> None:
+    """A count proves little where the search could not see most of the images."""
+    for name in datasets:
+        blank, images = not_fingerprinted(study, name), len(study.cases(name))
+        for figure in figures if 2 * blank > images else []:
+            figure.doubt = (
+                f"{blank} of the {images} images of {name} are too small or featureless to fingerprint, "
+                "so they were not checked for near copies"
+            )
 
 
 def _add_copies(findings: Findings, pairs: np.ndarray, names: list[str], labels: np.ndarray | None) -> None:
@@ -105,11 +122,10 @@ def _add_copies(findings: Findings, pairs: np.ndarray, names: list[str], labels:
         findings.figures.append(
             display.exact("conflicting_duplicates", sum(len(own) > 1 for own in labelled))
         )
-    if sets:
-        rows: list[list[Any]] = [
-            [names[c[0]], len(c), ", ".join(own)] for c, own in zip(sets.values(), labelled, strict=True)
-        ]
-        findings.tables.append(Table(title="Sets of copies", columns=["case", "copies", "labels"], rows=rows))
+    conflicts_first = sorted(zip(sets.values(), labelled, strict=True), key=lambda pair: len(pair[1]) < 2)
+    rows = ([names[cases[0]], len(cases), ", ".join(own)] for cases, own in conflicts_first[:MOST_LISTED])
+    if table := display.listed_cases("Sets of copies", ["copies", "labels"], rows, len(sets)):
+        findings.tables.append(table)
 
 
 def _add_shortcut(study: Study, dataset: str, findings: Findings) -> None:
@@ -153,7 +169,13 @@ def _guess_from_shape(live: LiveStudy, dataset: str, cohort: Cohort, labels: np.
         )
     except UndefinedError as error:
         return {"auc": None, "why": str(error)}
-    tree = DecisionTreeClassifier(min_samples_leaf=5, random_state=live.plan.visado.seed)
+    # Unbalanced, each fold's tree leans against the labels held out of it, which would hide a weak shortcut.
+    tree = DecisionTreeClassifier(
+        min_samples_leaf=5, class_weight="balanced", random_state=live.plan.visado.seed
+    )
     scores = cross_val_predict(tree, features, labels, cv=PredefinedSplit(folds), method="predict_proba")
-    best = max(range(len(kinds)), key=lambda at: auc_value(labels == kinds[at], scores[:, at]))
+    scores = scores.round(9)
+    if (scores == scores[0]).all():
+        return {"auc": 0.5, "why": "too few images differ in size or format to predict anything"}
+    best = np.nanargmax([auc_value(labels == kind, own) for kind, own in zip(kinds, scores.T, strict=True)])
     return {"label": kinds[best], "scores": scores[:, best]}

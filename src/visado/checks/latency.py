@@ -132,10 +132,14 @@ def measure(study: Study, gate: Gate) -> Findings:
         for metric in estimates
     ]
     median, p95 = (display.number(estimates[name].value) for name in ("median_ms", "p95_ms"))
+    answer = f"An image takes {median} ms at the median and {p95} ms at p95 ({detail})."
+    if gate.against is not None:
+        answer += f" That is {display.number(estimates['slowdown'].value)} times as long as {gate.against}."
     return Findings(
-        answer=f"An image takes {median} ms at the median and {p95} ms at p95 ({detail}).",
+        answer=answer,
         figures=[
-            display.figure(name, value, support=support, detail=detail) for name, value in estimates.items()
+            display.figure(name, value, support=support, detail=detail + _too_few(study, name, len(ms)))
+            for name, value in estimates.items()
         ],
         tables=[display.records_table("Latency", rows)],
         charts=[
@@ -153,6 +157,12 @@ def measure(study: Study, gate: Gate) -> Findings:
             "Latency holds for the machine named under provenance, not for the device you deploy on."
         ],
     )
+
+
+def _too_few(study: Study, figure: str, rounds: int) -> str:
+    needed = samples.timings_needed(QUANTILES.get(figure, 0.5), study.plan.visado.confidence)
+    is_quantile = figure in (*QUANTILES, "slowdown")
+    return f"; its bound needs rounds = {needed} or more" if is_quantile and rounds < needed else ""
 
 
 def _summarise(study: Study, ms: np.ndarray) -> dict[str, Estimate]:

@@ -18,7 +18,7 @@ from visado.evidence.study import CUT_SHORT, Source, Study
 from visado.plan.fields import Number
 from visado.plan.schema import Plan
 from visado.stats import multiclass
-from visado.stats.proportions import clopper_pearson
+from visado.stats.proportions import proportion
 
 MOST_SLICES = 200
 
@@ -92,8 +92,12 @@ def _parts(study: Study, gate: Gate, units: np.ndarray) -> dict[str | None, np.n
     """The units behind each slice."""
     if gate.by is None:
         return {None: units}
-    values = unit_column(study, gate.dataset, study.cohort(gate.dataset), gate.by)
-    return {value: units & (values == value) for value in np.unique(values[units]).tolist()}
+    cohort = study.cohort(gate.dataset)
+    values = unit_column(study, gate.dataset, cohort, gate.by)
+    # An ungradable unit could have any label, so in the worst case it counts against each.
+    anywhere = cohort.ungradable & is_label_column(study, gate.dataset, gate.by)
+    present = np.unique(values[units & ~anywhere]).tolist()
+    return {value: units & ((values == value) | anywhere) for value in present}
 
 
 def _where(gate: Gate, part: str | None = None) -> str:
@@ -190,9 +194,12 @@ def _add_slice_table(findings: Findings, gate: Gate, usual: list[str]) -> None:
 def _coverage(study: Study, dataset: str) -> Figure:
     cases = study.cases(dataset)
     listed, ungradable = len(cases) + len(cases.excluded), int(cases.ungradable.sum())
+    covered = np.append(~cases.ungradable, np.zeros(len(cases.excluded), bool))
+    clusters = study.image_cohort(dataset, np.arange(len(cases))).clusters
+    alone = np.arange(len(cases), listed)  # The group of an excluded image is not read.
     return display.figure(
         "coverage",
-        clopper_pearson(len(cases) - ungradable, listed, study.plan.visado.confidence),
+        proportion(covered, replace(study.sampling(), clusters=np.append(clusters, alone))),
         support=Support(cases=listed, noun="images", proportion=True),
         detail=f"{dataset}: {len(cases.excluded)} of {listed} images are excluded, {ungradable} ungradable",
     )

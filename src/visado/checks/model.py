@@ -34,8 +34,10 @@ def measure(study: Study, gate: Gate) -> Findings:
     seen = study.observe(f"model of {gate.name}", lambda live: _inspect(live, gate))
     faults = [f"{clause}: {fault}" for clause, fault in seen["contract"].items() if fault]
     clauses = [{"clause": clause, "result": fault or "holds"} for clause, fault in seen["contract"].items()]
+    size = f"The file takes {seen['facts']['size_mb']:.3g} MB. " if seen["facts"] else ""
     return Findings(
-        answer=f"It {'breaks' if faults else 'keeps'} the model contract. " + " ".join(faults[:1]),
+        answer=size
+        + (f"It breaks the model contract, on {faults[0]}" if faults else "It keeps the model contract."),
         figures=[
             display.exact("contract_faults", len(faults), detail="; ".join(faults) or None),
             *(display.exact(name, value) for name, value in seen["facts"].items()),

@@ -12,7 +12,7 @@ from visado.analysis import classes, display, paired
 from visado.analysis.gates import DROP, PairedGate
 from visado.analysis.units import require_labels
 from visado.data.perturbations import DEFAULT_NAMES, DEFAULT_STRENGTHS, RANGES, UNITS
-from visado.evidence.records import Chart, Figure, Findings, Series
+from visado.evidence.records import Chart, Figure, Findings, Interval, Series
 from visado.evidence.study import Source, Study
 from visado.plan.fields import Count, Number
 from visado.plan.schema import Plan
@@ -68,6 +68,8 @@ class Gate(PairedGate):
 
     def validate_in(self, plan: Plan) -> None:
         super().validate_in(plan)
+        if self.min:
+            raise ValueError("each figure is judged at its worst strength, so it takes a `max` and no `min`")
         require_model(plan)
         require_images(plan, self.dataset)
         if not self.strengths or not all(self.strengths.values()):
@@ -111,7 +113,7 @@ def measure(study: Study, gate: Gate) -> Findings:
         if len(sources) > 1:
             findings.charts.append(_chart(name, gate.strengths[name], by_strength, shown))
     worst = max((f for f in findings.figures if f.metric == "flip_rate"), key=lambda f: f.estimate or 0)
-    findings.answer = f"The most decisions flip under {worst.slice}, {worst.detail}. " + (
+    findings.answer = f"The worst change is {worst.slice}, {worst.detail}. " + (
         f"The model breaks on {breaking}"
         if breaking
         else "No input was found that breaks the model's contract."
@@ -122,11 +124,16 @@ def measure(study: Study, gate: Gate) -> Findings:
 
 def _worst(by_strength: Sequence[Figure]) -> Figure:
     """Each of value, low and high at its worst, so that no strength can hide behind another."""
-    if undefined := [f for f in by_strength if f.estimate is None or f.low is None or f.high is None]:
-        return undefined[0]
-    highest = {key: max(getattr(f, key) for f in by_strength) for key in ("estimate", "low", "high")}
+    highest = {
+        key: np.array([getattr(figure, key) for figure in by_strength], float)
+        for key in ("estimate", "low", "high")
+    }
+    # One strength can prove a failure, but an undefined value or upper bound at any forbids a pass.
+    worst = Interval(
+        estimate=highest["estimate"].max(), low=np.fmax.reduce(highest["low"]), high=highest["high"].max()
+    )
     needs = next((f.needs for f in by_strength if f.needs), None)
-    return max(by_strength, key=lambda f: f.estimate or 0).model_copy(update=highest | {"needs": needs})
+    return by_strength[int(highest["estimate"].argmax())].model_copy(update=dict(worst) | {"needs": needs})
 
 
 def _chart(name: str, strengths: list[float], by_strength: list[list[Figure]], shown: list[str]) -> Chart:

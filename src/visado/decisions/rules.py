@@ -1,6 +1,6 @@
 """Applying a rule to the scores of a detector, or of a classifier used for screening."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -38,6 +38,15 @@ class Scores:
         if rule.min_detections > 1:
             positive &= self.counted(tau) >= rule.min_detections
         return positive
+
+    def decide_without_each(self, tau: np.ndarray, rule: Rule) -> Iterator[np.ndarray]:
+        """The decisions with each class in turn switched off."""
+        fired = self.fired(tau)
+        kinds, counted = fired.sum(axis=1), self.counted(tau)
+        passing = self.found.where(self.found.score >= shipped(tau)[self.found.label])
+        for label, own in enumerate(fired.T):
+            others = counted - np.bincount(passing.case[passing.label == label], minlength=len(counted))
+            yield (kinds - own >= rule.min_classes) & (others >= rule.min_detections)
 
 
 def shipped(tau: np.ndarray) -> np.ndarray:
@@ -82,10 +91,8 @@ def _as_one_detection_each(outputs: Probabilities, is_positive: np.ndarray) -> D
 
 
 def _findings(outputs: Detections, model: ModelSpec, min_area: float) -> Detections:
-    position = np.array(
-        [model.findings.index(c) if c in model.findings else -1 for c in model.classes], np.int32
-    )
-    label = position[outputs.label]
+    position = {name: at for at, name in enumerate(model.findings)}
+    label = np.array([position.get(name, -1) for name in model.classes], np.int32)[outputs.label]
     keep = (label >= 0) & (outputs.score > 0)
     if min_area:
         assert outputs.box is not None

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable
 
+from visado.analysis.gates import DecisionGate
 from visado.evidence.records import Figure, Findings, Result, Status
 from visado.evidence.study import Study
 from visado.judging import messages
-from visado.judging.entries import REPORT, Entry, entries_of
+from visado.judging.entries import REPORT, Entry
 from visado.judging.registry import findings_of
 from visado.plan.gate import Gate
+from visado.plan.schema import Plan
 from visado.stats.estimate import Estimate
 from visado.stats.planning import cases_to_settle
 
@@ -16,7 +18,7 @@ APPARENT = (
     "the figure is apparent, since the dataset is not a test set or the rule was fitted on it. "
     "Gate the same rule and figure on a test dataset, or by cross_validation"
 )
-NEEDS_FLIP_RATE = "no decision flips, so the drop rests on flip_rate, which must be gated and pass too"
+NEEDS_FLIP_RATE = "no decision flips, so the drop rests on flip_rate, which needs a `max` and must pass too"
 
 
 def status_of(figure: Figure, limits: Result) -> Status:
@@ -40,7 +42,7 @@ def judge(study: Study, entry: Entry, findings: Findings, is_measured: Callable[
     gate = study.plan.gates[entry.gate]
     if entry.metric == REPORT and gate.report_only:
         return _result(study, entry, Figure(metric=REPORT), "PASS")
-    figure = _figure(entry, findings)
+    figure = _figure(study, entry, findings)
     result = _result(study, entry, figure, "INCOMPLETE")
     result.status = status_of(figure, result)
     if result.status == "PASS":
@@ -67,10 +69,18 @@ def _or(value: float | None, default: float) -> float:
     return default if value is None else value
 
 
-def _figure(entry: Entry, findings: Findings) -> Figure:
-    if (figure := findings.figure(entry.metric, entry.slice)) is not None:
+def _indexes(_study: Study) -> dict[str, tuple[Findings, dict[tuple[str, str | None], Figure]]]:
+    """By gate: its latest findings, and their figures by name. A gate may have thousands."""
+    return {}
+
+
+def _figure(study: Study, entry: Entry, findings: Findings) -> Figure:
+    indexes = study.once(_indexes)
+    if entry.gate not in indexes or indexes[entry.gate][0] is not findings:
+        indexes[entry.gate] = findings, {(f.metric, f.slice): f for f in findings.figures}
+    if (figure := indexes[entry.gate][1].get((entry.metric, entry.slice))) is not None:
         return figure
-    cut_short = any(other.best_case for other in findings.figures)
+    cut_short = any(other.best_case for other in findings.figures[:1])
     detail = findings.answer if cut_short or not findings.figures else "no case has this figure"
     return Figure(metric=entry.metric, slice=entry.slice, detail=detail, best_case=cut_short)
 
@@ -90,33 +100,45 @@ def _result(study: Study, entry: Entry, figure: Figure, status: Status) -> Resul
 def _doubt(
     study: Study, gate: Gate, result: Result, findings: Findings, is_measured: Callable[[Entry], bool]
 ) -> str | None:
-    if result.needs and result.gate_on == "bound":
-        parts = [
-            e for e in entries_of(study, gate) if e.metric == result.needs and _covers(e.slice, result.slice)
-        ]
-        needed = [_result(study, e, _figure(e, findings), "INCOMPLETE") for e in parts]
-        if not any(status_of(r, r.model_copy(update={"gate_on": "bound"})) == "PASS" for r in needed):
-            return NEEDS_FLIP_RATE
+    if result.needs and result.gate_on == "bound" and not _is_under_ceiling(study, gate, result, findings):
+        return NEEDS_FLIP_RATE
     if gate.needs_unseen_data and result.basis == "apparent":
-        others = (other for other in study.plan.gates.values() if _asks_the_same(other, gate, result))
+        others = (
+            other for other in study.plan.gates.values() if _asks_the_same(study.plan, other, gate, result)
+        )
         if not any(_vouches(study, other, result, is_measured) for other in others):
             return APPARENT
     return None
 
 
-def _covers(whole: str | None, part: str | None) -> bool:
-    return whole is None or f"{part} / ".startswith(f"{whole} / ")
+def _is_under_ceiling(study: Study, gate: Gate, result: Result, findings: Findings) -> bool:
+    """Whether the figure that `result` needs passes a `max`, on the slice that holds the result's."""
+    if result.needs not in gate.max:
+        return False
+    needed = [
+        Entry(gate.name, result.needs, whole)
+        for whole in gate.slices(result.needs, study)
+        if whole is None or f"{result.slice} / ".startswith(f"{whole} / ")
+    ]
+    return any(_passes(study, entry, _figure(study, entry, findings)) for entry in needed)
 
 
-def _asks_the_same(other: Gate, gate: Gate, result: Result) -> bool:
+def _passes(study: Study, entry: Entry, figure: Figure) -> bool:
+    return status_of(figure, _result(study, entry, figure, "INCOMPLETE")) == "PASS"
+
+
+def _question(plan: Plan, gate: Gate) -> tuple[object, ...]:
+    """What gives a figure's name its meaning. A classifier has one mcc by class and one in screening."""
+    by_class = isinstance(gate, DecisionGate) and not gate.screens(plan)
+    return by_class, *(getattr(gate, key, None) for key in ("rule", "prevalence", "by"))
+
+
+def _asks_the_same(plan: Plan, other: Gate, gate: Gate, result: Result) -> bool:
     """The same rule and figure, at that limit or a stricter one."""
-    same_keys = all(
-        getattr(other, key, None) == getattr(gate, key, None) for key in ("rule", "prevalence", "by")
-    )
     return (
         other is not gate
         and other.needs_unseen_data
-        and same_keys
+        and _question(plan, other) == _question(plan, gate)
         and other.min.get(result.metric, -math.inf) >= _or(result.min, -math.inf)
         and other.max.get(result.metric, math.inf) <= _or(result.max, math.inf)
     )
@@ -126,9 +148,8 @@ def _vouches(study: Study, other: Gate, result: Result, is_measured: Callable[[E
     entry = Entry(other.name, result.metric, result.slice)
     if not is_measured(entry):
         return False
-    figure = _figure(entry, findings_of(study, other))
-    own_limits = _result(study, entry, figure, "INCOMPLETE")
-    passes = status_of(figure, own_limits) == status_of(figure, result) == "PASS"
+    figure = _figure(study, entry, findings_of(study, other))
+    passes = _passes(study, entry, figure) and status_of(figure, result) == "PASS"
     return passes and figure.basis != "apparent" and figure.doubt is None
 
 

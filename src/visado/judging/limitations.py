@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from visado.analysis.copies import can_compare_images
+from visado.analysis.copies import can_compare_images, not_fingerprinted
 from visado.data.records import Detections
 from visado.decisions.matching import FULL_LIST
 from visado.errors import some
@@ -32,6 +32,12 @@ def limitations(study: Study, results: list[Result]) -> Iterator[str]:
         yield f"Judged on the point estimate, which ignores sampling error: {some(on_estimate)}."
     for name in judged:
         yield from _of_dataset(study, name)
+    for name in plan.datasets:
+        if blank := not_fingerprinted(study, name):
+            yield (
+                f"{name}: {blank} images are too small or featureless to fingerprint, so they were not "
+                "checked for near copies. Identical files are still found."
+            )
 
 
 def _of_dataset(study: Study, name: str) -> Iterator[str]:
@@ -43,7 +49,11 @@ def _of_dataset(study: Study, name: str) -> Iterator[str]:
     for other in plan.seen_before(name):
         if not can_compare_images(study, name, other):
             yield f"Copies between {name} and {other} were not checked, since that needs the images of both."
-    found = study.known_outputs.get(Source(name))
+    yield from _of_scores(study, name)
+
+
+def _of_scores(study: Study, name: str) -> Iterator[str]:
+    plan, found = study.plan, study.known_outputs.get(Source(name))
     if not isinstance(found, Detections) or found.top_only or len(found.score) < ENOUGH_DETECTIONS:
         return
     if full := np.count_nonzero(np.bincount(found.case) >= FULL_LIST):

@@ -15,6 +15,7 @@ from visado.evidence.study import Source, Study
 from visado.stats import multiclass
 
 SHOWN = ("sensitivity", "specificity", "ppv", "npv", "mcc")
+JOINT_FPR = "A rule's joint false positive rate is 1 minus its specificity."
 
 
 def overview(study: Study, provenance: Provenance) -> Findings:
@@ -33,7 +34,7 @@ def overview(study: Study, provenance: Provenance) -> Findings:
         findings.tables.append(_thresholds(study, rules))
         findings.limitations = [note for rule in rules for note in tau_notes(study, rule)]
     if len(rows) > 1:
-        findings.tables.append(display.records_table("Rules side by side", rows))
+        findings.tables.append(display.records_table("Rules side by side", rows, JOINT_FPR))
     cohorts = {
         f"{row['rule']} on {row['dataset']}": row
         for row in sorted(rows, key=lambda r: rules.index(r["rule"]))
@@ -62,7 +63,12 @@ def usable_rules(study: Study) -> list[str]:
 def _rule_row(study: Study, dataset: str, name: str) -> dict[str, Any]:
     rule = study.plan.rules[name]
     assessed = study.once(screening.assess_rule, dataset, rule, None)
-    row = {"rule": name, "dataset": dataset, "basis": standing(study, dataset, rule)["basis"]}
+    stands = standing(study, dataset, rule)
+    row = {
+        "rule": name,
+        "dataset": dataset,
+        "basis": stands["basis"] + (", with leakage" if stands["doubt"] else ""),
+    }
     return row | {metric: display.cell(assessed.estimates[metric]) for metric in SHOWN}
 
 

@@ -1,11 +1,11 @@
-"""Bootstrap intervals for average precision, from the matches that a COCO evaluator made."""
+"""Average precision and its bootstrap interval, from the matches that a COCO evaluator made."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from visado.stats.estimate import UNDEFINED, Estimate, Sampling
+from visado.stats.estimate import UNDEFINED, Estimate, bounded, tail
 from visado.stats.proportions import clopper_pearson
 
 DRAWS = 400
@@ -13,43 +13,50 @@ RECALLS = np.linspace(0, 1, 101)
 
 
 class Matches(NamedTuple):
-    """One class. Detections are in order of falling score; the rows of the masks are IoU thresholds."""
+    """One class. Its detections are in order of falling score."""
 
-    image: np.ndarray
-    hit: np.ndarray
-    ignored: np.ndarray
-    true_boxes: np.ndarray  # Per image.
+    image: np.ndarray  # Of each detection.
+    hits: list[np.ndarray]  # For each IoU threshold, the detections that found a true box.
+    ignored: list[np.ndarray]  # Likewise those that fell on a crowd, and so count neither way.
+    true_image: np.ndarray  # Of each true box.
 
 
-def weighted_ap(matches: Matches, weights: np.ndarray) -> np.ndarray:
-    """COCO's 101-point AP at each IoU threshold, with each image counted `weights` times."""
-    boxes = weights @ matches.true_boxes
-    if not boxes:
-        return np.full(len(matches.hit), np.nan)
+def precision(matches: Matches, weights: np.ndarray) -> np.ndarray:
+    """COCO's interpolated precision by IoU threshold and recall, with each image counted `weights` times."""
+    curves = np.full((len(matches.hits), len(RECALLS)), np.nan)
+    if not (boxes := weights[matches.true_image].sum()):
+        return curves
     weight = weights[matches.image]
-    listed, result = np.cumsum(weight), []
-    for hit, ignored in zip(matches.hit, matches.ignored, strict=True):
-        at = np.flatnonzero(hit & ~ignored)
-        found = np.cumsum(weight[at])
-        counted = (listed - np.cumsum(weight * ignored) if ignored.any() else listed)[at]
+    listed = np.cumsum(weight)
+    for curve, hits, ignored in zip(curves, matches.hits, matches.ignored, strict=True):
+        found, counted = np.cumsum(weight[hits]), listed[hits]
+        if len(ignored):
+            counted -= np.append(0, np.cumsum(weight[ignored]))[np.searchsorted(ignored, hits)]
         envelope = np.maximum.accumulate((found / np.maximum(counted, 1))[::-1])[::-1]
-        result.append(np.append(envelope, 0)[np.searchsorted(found / boxes, RECALLS)].mean())
-    return np.array(result)
+        curve[:] = np.append(envelope, 0)[np.searchsorted(found / boxes, RECALLS)]
+    return curves
 
 
 def resample(classes: Sequence[Matches], clusters: np.ndarray, seed: int) -> np.ndarray:
     """AP by draw, class and IoU threshold."""
     random, count = np.random.RandomState(seed), clusters.max() + 1
     draws = (np.bincount(random.randint(count, size=count), minlength=count)[clusters] for _ in range(DRAWS))
-    return np.array([[weighted_ap(matches, weights) for matches in classes] for weights in draws])
+    return np.array([[precision(matches, weights).mean(axis=1) for matches in classes] for weights in draws])
 
 
-def interval(value: float, draws: np.ndarray, boxes: int, sampling: Sampling) -> Estimate:
-    """Percentile bounds, never narrower than those of a proportion of the true boxes."""
+def interval(value: float, draws: np.ndarray, box_clusters: np.ndarray, confidence: float) -> Estimate:
+    """Percentile bounds, widened where a bootstrap sees too little. `box_clusters` has one code a true box.
+
+    They are never narrower than those of a proportion of the boxes, and they allow for the share of
+    clusters that could be wholly wrong, or wholly right, and still be missing from the sample.
+    """
     draws = draws[~np.isnan(draws)]
     if np.isnan(value) or not len(draws):
         return UNDEFINED
-    tail = (1 - sampling.confidence) / 2
-    low, high = np.quantile(draws, [tail, 1 - tail])
-    binomial = clopper_pearson(value * boxes, boxes, sampling.confidence)
-    return Estimate(value, min(low, binomial.low), max(high, binomial.high))
+    outside = tail(confidence)
+    low, high = np.quantile(draws, [outside, 1 - outside])
+    binomial = clopper_pearson(value * len(box_clusters), len(box_clusters), confidence)
+    seen = outside ** (1 / len(np.unique(box_clusters)))
+    return bounded(
+        value, min(low, binomial.low, value * seen), max(high, binomial.high, 1 - (1 - value) * seen)
+    )

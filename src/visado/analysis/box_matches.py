@@ -1,0 +1,108 @@
+"""Which detections found a true box, as the COCO evaluator hotcoco decides it."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from visado.data.records import Detections, TrueBoxes
+from visado.errors import DataError
+from visado.stats.average_precision import Matches
+
+MOST_DETECTIONS = 300
+IOU_THRESHOLDS = 10  # COCO's 0.50, 0.55, ... 0.95.
+BOXES_AT_ONCE = 100_000  # The evaluator takes about a kilobyte for each.
+
+
+class _Matched(NamedTuple):
+    """Per detection."""
+
+    image: np.ndarray
+    label: np.ndarray
+    score: np.ndarray
+    hit: np.ndarray  # A column for each IoU threshold.
+    ignored: np.ndarray
+
+
+def match_boxes(found: Detections, truth: TrueBoxes, classes: int) -> list[Matches]:
+    if found.box is None or (truth.relative and found.sizes is None):
+        reason = (
+            "the `boxes` check needs stored predictions with x1,y1,x2,y2, and img_w,img_h for YOLO labels"
+        )
+        raise DataError(reason, reason)
+    scale = np.tile(found.sizes[truth.case], 2) if truth.relative and found.sizes is not None else 1
+    true_xywh = _xywh(truth.box * scale)
+    parts = [_evaluate(some, truth, true_xywh, classes) for some in _by_whole_images(found)]
+    matched = _Matched(*map(np.concatenate, zip(*parts, strict=True)))
+    order = np.lexsort((matched.image, -matched.score, matched.label))
+    starts = np.searchsorted(matched.label[order], np.arange(1, classes))
+    return [
+        Matches(
+            image=matched.image[own],
+            hits=[np.flatnonzero(column) for column in (matched.hit[own] & ~matched.ignored[own]).T],
+            ignored=[np.flatnonzero(column) for column in matched.ignored[own].T],
+            true_image=truth.case[(truth.label == label) & ~truth.crowd],
+        )
+        for label, own in enumerate(np.split(order, starts))
+    ]
+
+
+def _by_whole_images(found: Detections) -> Iterator[Detections]:
+    cuts = np.unique(np.searchsorted(found.case, found.case[BOXES_AT_ONCE::BOXES_AT_ONCE]))
+    return map(found.where, np.split(np.arange(len(found.case)), cuts))
+
+
+def _evaluate(found: Detections, truth: TrueBoxes, true_xywh: np.ndarray, classes: int) -> _Matched:
+    from hotcoco import COCO, COCOeval
+
+    assert found.box is not None
+    images = np.unique(found.case)
+    own = np.flatnonzero(np.isin(truth.case, images))
+    columns = (column[own].tolist() for column in (truth.case, truth.label, true_xywh, truth.crowd))
+    annotations = [
+        {
+            "id": number,
+            "image_id": case,
+            "category_id": label,
+            "bbox": box,
+            "area": box[2] * box[3],
+            "iscrowd": int(crowd),
+        }
+        for number, (case, label, box, crowd) in enumerate(zip(*columns, strict=True), 1)
+    ]
+    labelled = COCO(
+        {
+            "images": [{"id": case, "width": 1, "height": 1} for case in images.tolist()],
+            "categories": [{"id": label, "name": str(label)} for label in range(classes)],
+            "annotations": annotations,
+        }
+    )
+    detected = labelled.load_res(np.column_stack([found.case, _xywh(found.box), found.score, found.label]))
+    evaluator = COCOeval(labelled, detected, "bbox")
+    params = evaluator.params
+    params.max_dets, params.area_rng, params.area_rng_lbl = [MOST_DETECTIONS], [[0, 1e10]], ["all"]
+    evaluator.params = params
+    evaluator.evaluate()
+    return _as_arrays([entry for entry in evaluator.eval_imgs if entry and entry["dtScores"]])
+
+
+def _as_arrays(entries: list[dict[str, Any]]) -> _Matched:
+    """The evaluator has one entry for each image and class."""
+    sizes = np.array([len(entry["dtScores"]) for entry in entries], int)
+
+    def repeated(key: str) -> np.ndarray:
+        return np.repeat(np.array([entry[key] for entry in entries], np.int32), sizes)
+
+    def mask(key: str) -> np.ndarray:
+        parts = (np.array(entry[key], bool).T for entry in entries)
+        return np.concatenate([np.empty((0, IOU_THRESHOLDS), bool), *parts])
+
+    scores = np.array([score for entry in entries for score in entry["dtScores"]])
+    return _Matched(
+        repeated("image_id"), repeated("category_id"), scores, mask("dtMatched"), mask("dtIgnore")
+    )
+
+
+def _xywh(corners: np.ndarray) -> np.ndarray:
+    corners = corners.astype(float)
+    return np.column_stack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
