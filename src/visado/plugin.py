@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from visado.run.locate import RUN_PLUGIN, current_run, find_plan, only_looks
+from visado.run.locate import ABORTED, RUN_PLUGIN, current_run, find_plan, likely_targets, only_looks
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,26 +36,30 @@ def pytest_load_initial_conftests(
 ) -> None:
     """A conftest that fails to import ends the run here, so the last verdict is retired first."""
     options, start = early_config.known_args_namespace, early_config.invocation_params.dir
-    if any(arg.startswith("--visado") for arg in args):
+    has_plan = find_plan(likely_targets(options, parser, args, start), start) is not None
+    if has_plan or any(arg.startswith("--visado") for arg in args):
         _retire(options, start)
-    if find_plan(options.file_or_dir, start) is None:
-        return
-    _retire(options, start)
-    if early_config.inipath is None:  # pytest would put its own cache beside the plan.
+    if has_plan:  # pytest would put its own cache beside the plan.
         parser.addini("cache_dir", "Cache directory path", default=str(_cache(options, start) / "pytest"))
 
 
-@pytest.hookimpl(wrapper=True)
+@pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> Generator[None, object, object]:
-    """One process holds the verdict. Inference uses every core anyway, and timings need a quiet machine."""
-    if hasattr(config.option, "numprocesses") and plan_of(config):
+    """The exit code is settled here, after every hook that could have changed it to 0."""
+    if plan_of(config) is None or only_looks(config.option):
+        return (yield)
+    if hasattr(config.option, "numprocesses"):
+        # One process holds the verdict. Inference uses every core anyway, and timings need a quiet machine.
         config.option.numprocesses, config.option.distload = 0, False
-    return (yield)
+    status = yield
+    run = config.pluginmanager.get_plugin(RUN_PLUGIN)
+    return status if status in ABORTED or (run and run.passed) else pytest.ExitCode.TESTS_FAILED
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
     options, start = config.option, config.invocation_params.dir
+    _spare_benchmark_folder(options)
     if (plan := plan_of(config)) is None:
         if not only_looks(options) and any(getattr(options, f"visado_{name}") for name in OPTIONS):
             raise pytest.UsageError(
@@ -98,14 +102,24 @@ def _cache(options: Namespace, start: Path) -> Path:
     return start / (options.visado_cache or ".visado")
 
 
-def _retire(options: Namespace, start: Path) -> None:
-    from visado.run.folder import retire
+def _spare_benchmark_folder(options: Namespace) -> None:
+    """pytest-benchmark comes with visado, and creates .benchmarks even when it has nothing to store."""
+    stores = any(getattr(options, f"benchmark_{name}", None) for name in ("save", "autosave", "compare"))
+    if not stores and getattr(options, "benchmark_storage", None) == "file://./.benchmarks":
+        options.benchmark_storage = "file://."
 
+
+def _retire(options: Namespace, start: Path) -> None:
     if only_looks(options):
         return
+    from visado.run.folder import retire
+    from visado.run.html import own_page
+
     folder = _reports(options, start)
     try:
         retire(folder, keep=options.visado_previous)
+        if (page := own_page(options, start)) and page.is_file():
+            page.unlink()
     except OSError as error:
         raise pytest.UsageError(
             f"cannot write to {folder} ({error.strerror}), so trust no verdict there; "

@@ -18,6 +18,7 @@ from visado.data.cases import read_cases
 from visado.data.predictions import read_predictions
 from visado.data.records import Cases, Outputs, Probabilities
 from visado.errors import DataError
+from visado.evidence.absent import present_beside_missing
 from visado.evidence.records import Picture
 from visado.evidence.study import Source, Study
 from visado.plan.schema import ModelSpec, Plan
@@ -46,7 +47,7 @@ class LiveStudy(Study):
         return Engine(self.cache_folder, self.plan.visado, self._progress)
 
     def cases(self, dataset: str) -> Cases:
-        self.known_cases[dataset] = self.once(_read_cases, dataset)
+        self.known_cases[dataset] = self.once(LiveStudy._list, dataset)
         return super().cases(dataset)
 
     def digests(self, dataset: str) -> list[str] | None:
@@ -88,7 +89,9 @@ class LiveStudy(Study):
 
     def pixels(self, dataset: str, cases: Sequence[int] | np.ndarray) -> Iterator[np.ndarray]:
         from visado.data.images import decode
+        from visado.inference.machine import keep_opencv_serial
 
+        keep_opencv_serial()  # As in a pass, so that timings do not depend on whether one ran.
         return self._read(dataset, cases, lambda data: decode(data).pixels)
 
     def file_digests(self, dataset: str, cases: Sequence[int] | np.ndarray) -> list[str]:
@@ -104,6 +107,18 @@ class LiveStudy(Study):
         key = content_key(Predict(self.plan.model).key(cpu_kind()), parts)
         with closing(self.engine.cache) as cache:
             return json.loads(cache.fetch(key, lambda: json.dumps(compute()).encode()))
+
+    def _list(self, dataset: str) -> Cases:
+        try:
+            return _read_cases(self, dataset)
+        except DataError as missing:
+            # One message names the missing and the damaged images, so that one round of repairs is enough.
+            try:
+                if paths := present_beside_missing(dataset, self.plan.datasets[dataset]):
+                    list(self.engine.run(dataset, paths, range(len(paths)), []))
+            except DataError as damaged:
+                raise DataError(f"{missing}\n{damaged}") from None
+            raise
 
     def _read(
         self, dataset: str, cases: Sequence[int] | np.ndarray, use: Callable[[bytes], T]
@@ -147,8 +162,7 @@ class LiveStudy(Study):
         work.run(self.engine, dataset, self.order(dataset)[:sample], stop if may_stop else None)
         self.known_outputs |= self._collect(work, self.sample(dataset, sample))
         work.forget_outputs()
-        if self.engine.cache.trouble and self.engine.cache.trouble not in self.notes:
-            self.notes.append(self.engine.cache.trouble)
+        self.notes += [trouble for trouble in self.engine.troubles if trouble not in self.notes]
         return work
 
     def _so_far(self, dataset: str, work: Pass) -> Study:

@@ -105,13 +105,20 @@ class Cache:
     def _tolerating_faults(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.Error, OSError) as error:
+        except (sqlite3.Error, OSError, UnicodeDecodeError) as error:
             self._disconnect()
-            if type(error) is sqlite3.DatabaseError:  # The file itself is damaged: start a new one.
+            if _is_damage(error):
                 with suppress(OSError):
                     self.file.unlink()
             else:
                 self.trouble = f"The cache {self.file} could not be used ({error}), so outputs were not kept."
+
+
+def _is_damage(error: Exception) -> bool:
+    """Whether the fault is in the file, so that a new one would help, and not in the disk or a lock."""
+    code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+    damage = (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CONSTRAINT)
+    return not isinstance(error, OSError) and code in damage
 
 
 def _checksum(key: str, value: bytes) -> int:

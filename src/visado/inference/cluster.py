@@ -1,8 +1,11 @@
 """Runs the jobs of a pass on a dask.distributed cluster that shares the data path."""
 
 import hashlib
-from collections.abc import Sequence
+import threading
+import time
+from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import distributions
@@ -15,6 +18,7 @@ from visado.inference.machine import cpu_kind
 
 CONNECT_SECONDS = 10
 WORKER_SECONDS = 30
+POLL_SECONDS = 0.5
 MOST_MODELS = 8  # Kept loaded on a worker, which outlives runs.
 PUBLIC = "The cluster could not be used. The terminal gives the details."
 
@@ -33,41 +37,51 @@ class Cluster:
             raise VisadoError(
                 f"no Dask scheduler answers at {address} ({error}); start one or remove `scheduler`", PUBLIC
             ) from None
-        self._versions = _versions()
-        try:
+        self._stopped = threading.Event()
+        with ExitStack() as on_failure, _cluster_faults():
+            on_failure.callback(self.close)
             self._require_workers()
-            self._client.run(_require_versions, self._versions)
-            self.cpu_kind = " | ".join(sorted(set(self._client.run(cpu_kind).values())))
-        except ImportError as error:
-            self.close()
-            raise VisadoError(
-                f"a Dask worker lacks a package ({error}); install visado there", PUBLIC
-            ) from None
-        except VisadoError:
-            self.close()
-            raise
-        self.slots = 2 * sum(self._client.nthreads().values())  # Keeps a task waiting at every thread.
+            self._client.run(_require_versions, _versions())
+            self._cpu_kinds = sorted(set(self._client.run(cpu_kind).values()))
+            self.slots = 2 * max(sum(self._client.nthreads().values()), 1)  # A task waits at every thread.
+            on_failure.pop_all()
+        self.cpu_kind = " | ".join(self._cpu_kinds)
 
     def compute(self, path: Path, digest: str, jobs: Sequence[Job]) -> list[bytes]:
-        from distributed import KilledWorker
-
-        task = self._client.submit(_on_worker, _Task(path, digest, jobs, self._versions), pure=False)
-        while True:
-            try:
-                return task.result(timeout=WORKER_SECONDS)
-            except TimeoutError:
+        task, done = _Task(path, digest, jobs, _versions(), self._cpu_kinds), threading.Event()
+        with _cluster_faults():
+            future = self._client.submit(_on_worker, task, pure=False)
+            future.add_done_callback(lambda _: done.set())
+            while not done.wait(POLL_SECONDS):
                 self._require_workers()
-            except (KilledWorker, OSError, CancelledError) as error:
-                raise VisadoError(f"the cluster gave no result for {path}: {error!r}", PUBLIC) from None
+                if self._stopped.is_set():
+                    raise CancelledError
+            return future.result()
+
+    def stop_waiting(self) -> None:
+        """Release the threads in `compute`, so that Ctrl-C need not wait for a busy cluster."""
+        self._stopped.set()
 
     def close(self) -> None:
         self._client.close()
 
     def _require_workers(self) -> None:
-        try:
-            self._client.wait_for_workers(1, timeout=WORKER_SECONDS)
-        except OSError:
-            raise VisadoError("the Dask scheduler has no worker; start `dask worker`", PUBLIC) from None
+        deadline = time.monotonic() + WORKER_SECONDS
+        while not self._client.nthreads() and not self._stopped.wait(POLL_SECONDS):
+            if time.monotonic() > deadline:
+                raise VisadoError("the Dask scheduler has no worker; start `dask worker`", PUBLIC)
+
+
+@contextmanager
+def _cluster_faults() -> Iterator[None]:
+    try:
+        yield
+    except VisadoError:
+        raise
+    except ImportError as error:
+        raise VisadoError(f"a Dask worker lacks a package ({error}); install visado there", PUBLIC) from None
+    except Exception as error:  # Dask's exceptions share no base class.
+        raise VisadoError(f"the Dask cluster failed ({error!r}); see its logs", PUBLIC) from None
 
 
 @dataclass
@@ -78,6 +92,7 @@ class _Task:
     digest: str
     jobs: Sequence[Job]
     versions: list[str]
+    cpu_kinds: list[str]
 
 
 @cache
@@ -97,6 +112,8 @@ def _require_versions(expected: list[str]) -> None:
 
 def _on_worker(task: _Task) -> list[bytes]:
     _require_versions(task.versions)  # A worker may have joined since the run began.
+    if cpu_kind() not in task.cpu_kinds:  # They are part of the cache key.
+        raise VisadoError("a Dask worker with another kind of CPU joined during the run; run again", PUBLIC)
     wanted = [job for job in task.jobs if isinstance(job, Predict)]
     for job in wanted:
         if job.identity not in _worker_models and model_identity(job.as_run) != job.identity:

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import hashlib
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TextIO, TypeVar
-
-from tqdm import tqdm
 
 from visado.data.images import read_bytes
 from visado.errors import DataError, ModelError
 from visado.inference.cache import Cache
 from visado.inference.jobs import Describe, Job, Models, Subject, compute_all
 from visado.inference.machine import cpu_kind, usable_cores
+from visado.inference.progress import Progress
 
 if TYPE_CHECKING:
     from visado.inference.cluster import Cluster
@@ -26,6 +25,7 @@ A = TypeVar("A")
 B = TypeVar("B")
 
 MOST_NAMED = 200
+LOOK_AHEAD = 8  # Images per thread, so that one slow image does not idle the other cores.
 
 
 class Done(NamedTuple):
@@ -45,6 +45,10 @@ class Engine:
         self._scheduler = settings.scheduler
         self._progress = progress
 
+    @property
+    def troubles(self) -> list[str]:
+        return [cache.trouble for cache in (self.cache, self.inputs) if cache and cache.trouble]
+
     def run(
         self, title: str, paths: Sequence[Path], order: Sequence[int], jobs: Sequence[Job]
     ) -> Generator[Done, None, None]:
@@ -56,8 +60,13 @@ class Engine:
             cluster = stack.enter_context(closing(self._connect())) if self._scheduler else None
             work = self._worker(paths, jobs, stack.enter_context(closing(Models())), cluster)
             threads = cluster.slots if cluster else usable_cores()
-            results = stack.enter_context(closing(_in_threads(work, order, threads)))
-            for result in stack.enter_context(self._bar(results, title, len(order))):
+            pool = ThreadPoolExecutor(threads)
+            stack.callback(pool.shutdown, cancel_futures=True)
+            if cluster:
+                stack.callback(cluster.stop_waiting)
+            progress = stack.enter_context(closing(Progress(self._progress, title, len(order))))
+            for count, result in enumerate(_map_lazily(pool, work, order, LOOK_AHEAD * threads), 1):
+                progress.show(count)
                 if isinstance(result, Done):
                     yield result
                 else:
@@ -104,35 +113,16 @@ class Engine:
 
         return work
 
-    def _bar(self, results: Iterable[A], title: str, total: int) -> tqdm[A]:
-        # A CI log gets a line now and then; a terminal gets a live bar.
-        pause = 0.2 if self._progress and self._progress.isatty() else 15
-        return tqdm(
-            results,
-            desc=title,
-            total=total,
-            unit=" images",
-            file=self._progress,
-            disable=self._progress is None,
-            leave=False,
-            delay=pause,
-            mininterval=pause,
-        )
 
-
-def _in_threads(work: Callable[[A], B], items: Iterable[A], threads: int) -> Generator[B, None, None]:
+def _map_lazily(pool: Executor, work: Callable[[A], B], items: Iterable[A], most: int) -> Iterator[B]:
     """Like `Executor.map`, but it looks only a little ahead, so that a run can stop at once."""
-    pool = ThreadPoolExecutor(threads)
     ahead: deque[Future[B]] = deque()
-    try:
-        for item in items:
-            ahead.append(pool.submit(work, item))
-            if len(ahead) > 8 * threads:
-                yield ahead.popleft().result()
-        while ahead:
+    for item in items:
+        ahead.append(pool.submit(work, item))
+        if len(ahead) > most:
             yield ahead.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+    while ahead:
+        yield ahead.popleft().result()
 
 
 def _unreadable(title: str, faults: list[str]) -> DataError:

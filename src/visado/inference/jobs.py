@@ -16,7 +16,9 @@ from visado import __version__
 from visado.data.fingerprints import fingerprint
 from visado.data.images import Image, decode
 from visado.data.perturbations import perturb
+from visado.errors import ModelError
 from visado.inference.cache import Cache, content_key
+from visado.inference.machine import keep_opencv_serial
 from visado.inference.metadata import file_hashes
 from visado.inference.model import Model
 from visado.inference.runtimes import runtime_version
@@ -25,7 +27,8 @@ if TYPE_CHECKING:
     from visado.plan.schema import ModelSpec
 
 KEPT_FROM_SCORE = 0.05  # Cached from here up, so that raising min_score reruns nothing.
-PIXEL_LIBRARIES = ("opencv-python-headless", "pillow", "pyvips-binary", "pydicom")
+PIXEL_LIBRARIES = ("opencv-python-headless", "opencv-python", "pillow", "pyvips-binary", "pydicom")
+MODEL_CHANGED = "A model file changed during the run. Run again once it is complete."
 
 Perturbation = tuple[str, float]  # Name and strength.
 
@@ -122,6 +125,7 @@ class Predict:
         self.perturbation = perturbation
         self.seed = seed if perturbation else 0
         self.as_run = spec.model_copy(update={"min_score": min(spec.min_score, KEPT_FROM_SCORE)})
+        self._file, self._hashes = spec.path, file_hashes(spec.path)
         self.identity = model_identity(self.as_run)
         fitting = spec.preprocess.model_dump(exclude={"channels", "mean", "std"})
         self._geometry = content_key(fitting, Model(spec).input_size, software())
@@ -136,7 +140,10 @@ class Predict:
         else:
             seed = (self.seed + int(subject.digest[:8], 16)) % 2**32
             resized = model.resize(perturb(subject.image.pixels, *self.perturbation, seed))
-        return model.decode(model.run(model.tensor(resized)), subject.description()[:2]).tobytes()
+        raw = model.run(model.tensor(resized))
+        if file_hashes(self._file) != self._hashes:  # Or the cache would keep one file's outputs for another.
+            raise ModelError(MODEL_CHANGED, MODEL_CHANGED)
+        return model.decode(raw, subject.description()[:2]).tobytes()
 
     def read(self, value: bytes) -> np.ndarray:
         if self.spec.is_classifier:
@@ -163,4 +170,5 @@ def software() -> list[str]:
 
 def compute_all(subject: Subject, jobs: Sequence[Job], models: Models) -> list[bytes]:
     """The one inference function, on this machine and on a cluster's workers."""
+    keep_opencv_serial()
     return [job.compute(subject, models) for job in jobs]

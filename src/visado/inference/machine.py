@@ -13,6 +13,14 @@ def usable_cores() -> int:
     return joblib.cpu_count()
 
 
+@cache
+def keep_opencv_serial() -> None:
+    """Every core has an image of its own already, and OpenCV's thread pool would compete with them."""
+    import cv2
+
+    cv2.setNumThreads(1)
+
+
 def cpu_name() -> str:
     return _cpu_facts().get("model name") or platform.processor() or platform.machine()
 

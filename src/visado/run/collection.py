@@ -14,6 +14,10 @@ from visado.plan.schema import Plan
 class Experiment(pytest.Module):
     """A module of `visado.suite`, named after its check."""
 
+    def funcnamefilter(self, name: str) -> bool:
+        """A project's `python_functions` is meant for its own tests."""
+        return name.startswith("test_")
+
 
 class PlanFile(pytest.File):
     plan: Plan

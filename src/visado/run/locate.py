@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from argparse import Namespace
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 RUN_PLUGIN = "visado-run"
 PLAN_NAME = "thresholds.toml"
 PLAN_TABLES = {"visado", "model", "datasets", "rules", "gates"}
+ABORTED = (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR)
 NO_RUN = ("collectonly", "help", "version", "markers", "showfixtures", "show_fixtures_per_test", "cacheshow")
 
 
@@ -31,6 +33,13 @@ def find_plan(arguments: Sequence[str], start: Path) -> Path | None:
     if len(plans) > 1:
         raise pytest.UsageError("visado runs one plan at a time, since each writes its own verdict")
     return plans.pop() if plans else None
+
+
+def likely_targets(options: Namespace, parser: pytest.Parser, args: list[str], start: Path) -> list[str]:
+    """Until a conftest has added its options, pytest takes their values for paths."""
+    unknown = parser.parse_known_and_unknown_args(args)[1] if options.file_or_dir else []
+    values = {value for option, value in pairwise(args) if option in unknown and "=" not in option}
+    return [x for x in options.file_or_dir if x not in values or ".py" in x or (start / x).is_dir()]
 
 
 def current_run(request: pytest.FixtureRequest) -> PlanRun:

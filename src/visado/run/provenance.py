@@ -26,8 +26,7 @@ MODEL_PACKAGES = (
 
 
 def provenance(plan: Plan, path: Path) -> Provenance:
-    specs = {"candidate": plan.model, **plan.references}
-    models = [found for role, spec in specs.items() if (found := _model_file(role, spec))]
+    models = model_files(plan)
     environment = {
         "python": platform.python_version(),
         "system": f"{platform.system()} {platform.machine()}",
@@ -43,6 +42,11 @@ def provenance(plan: Plan, path: Path) -> Provenance:
         models=models,
         environment=environment,
     )
+
+
+def model_files(plan: Plan) -> list[ModelFile]:
+    specs = {"candidate": plan.model, **plan.references}
+    return [found for role, spec in specs.items() if (found := _model_file(role, spec))]
 
 
 def _model_file(role: str, spec: ModelSpec) -> ModelFile | None:

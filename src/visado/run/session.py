@@ -1,16 +1,15 @@
-"""The plugin that is registered for a run with a plan. It keeps the ledger, and sets the exit code."""
+"""The plugin that is registered for a run with a plan. It keeps the ledger, and ends in a verdict."""
 
 import os
-import shutil
+import traceback
 from collections import defaultdict
-from collections.abc import Generator
-from contextlib import suppress
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pytest
-from filelock import FileLock
 
 from visado.errors import PlanError, VisadoError
 from visado.evidence.live import LiveStudy
@@ -19,20 +18,21 @@ from visado.inference.cache import make_cache_folder
 from visado.judging import messages
 from visado.judging.assemble import sure_failures
 from visado.judging.entries import Entry, Ledger, required_entries
-from visado.judging.judge import judge
+from visado.judging.judge import is_left_out, judge
 from visado.report.document import render_document, render_page
 from visado.run import fixtures, folder
 from visado.run.collection import Experiment, PlanFile, data_folders, entry_id
 from visado.run.finishing import gather
 from visado.run.html import HtmlPage
-from visado.run.locate import only_looks
+from visado.run.locate import ABORTED, only_looks
 from visado.run.opening import check_stored_predictions, open_plan, read_previous
-from visado.run.provenance import provenance
+from visado.run.provenance import model_files, provenance
 from visado.run.publish import publish
 from visado.run.terminal import closing_lines
 
 INTERRUPTED = "The run was interrupted, or could not be collected."
 OTHER_FAILURE = "pytest reported a failure outside the gates."
+MODEL_REPLACED = "A model file was replaced during the run."
 CRASHED = "Its test ended in an error. The terminal gives the details."
 SAME_CAUSE = "not measured, for the reason given above"
 COLOURS = {"PASS": "green", "FAIL": "red"}
@@ -48,8 +48,10 @@ class PlanRun:
         self._judged_in: dict[str, dict[Entry, Result]] = defaultdict(dict)  # By test.
         self._errors_shown: set[str] = set()
         self._closing: list[str] = []
-        self._evidence: Evidence | None = None
-        self._progress = os.fdopen(os.dup(2), "w")  # While tests run, pytest captures the real one.
+        self._evidence = None if only_looks(config.option) else _unfinished()
+        self._interrupted = False
+        # While tests run, pytest captures the real one.
+        self._progress = os.fdopen(os.dup(2), "w", errors="replace")
         config.add_cleanup(self._progress.close)
         config.pluginmanager.register(fixtures)
         self._page = None
@@ -58,6 +60,10 @@ class PlanRun:
             config.pluginmanager.register(self._page)
         if config.args_source is not config.ArgsSource.ARGS and not any(map(self._is_within, config.args)):
             config.args.insert(0, str(path))  # testpaths would leave the plan out.
+
+    @property
+    def passed(self) -> bool:
+        return self._evidence is not None and self._evidence.verdict == "PASS"
 
     def judge(self, test: str, entry: Entry, findings: Findings) -> Result:
         result = self._judged_in[test][entry] = judge(self.study, entry, findings, self._entries.__contains__)
@@ -68,9 +74,11 @@ class PlanRun:
         try:
             self._open()
         except VisadoError as error:
-            if not only_looks(self._config.option):
+            if self._evidence is not None:
+                self._evidence = None  # The last line is the error.
                 page = render_page(Evidence(verdict="INCOMPLETE", summary=error.public))
-                folder.write_texts(self._reports, {"report.html": page})
+                with suppress(OSError), folder.lock(self._reports):
+                    folder.write_texts(self._reports, {"report.html": page})
             raise pytest.UsageError(
                 f"{self._path}: {error}" if isinstance(error, PlanError) else str(error)
             ) from None
@@ -105,8 +113,10 @@ class PlanRun:
         missed = [result for result in results.values() if result.status != "PASS"]
         error = call.excinfo.value if call.excinfo else None
         # A test that recorded a PASS and then broke or skipped has not earned it.
-        if report.when == "call" and (error is None or missed):
+        if missed or any(map(is_left_out, results.values())) or (report.when == "call" and error is None):
             self._ledger.measured.update(results)
+        elif error is not None:
+            self._ledger.measured.difference_update(results)
         if report.failed and isinstance(error, VisadoError):
             report.longrepr = SAME_CAUSE if str(error) in self._errors_shown else str(error)
             self._errors_shown.add(str(error))
@@ -114,32 +124,26 @@ class PlanRun:
             self._note_experiment(item, report, error, missed)
         return report
 
+    def pytest_keyboard_interrupt(self) -> None:
+        self._interrupted = True  # Also by pytest.exit, whose exit code may be 0.
+
     @pytest.hookimpl(wrapper=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
-        if only_looks(self._config.option):
+        if self._evidence is None:
             return (yield)
-        status = session.exitstatus
-        session.exitstatus = status if status in (2, 3, 4) else pytest.ExitCode.TESTS_FAILED
-        self._evidence = Evidence(verdict="INCOMPLETE", summary=folder.UNFINISHED)
-        published = False
-        try:
-            evidence = self._conclude(status)
-            with FileLock(self._reports / ".lock"):  # Two runs at once must not mix their files.
+        evidence = None
+        with self._withdrawing_on_faults(session):
+            evidence = self._conclude(session.exitstatus)
+        with self._withdrawing_on_faults(session), ExitStack() as stack:
+            try:
+                stack.enter_context(folder.lock(self._reports))
                 folder.retire(self._reports)
-                yield
-                self._place_page(evidence)
-                publish(self._reports, self.study, self._ledger, evidence)
-            published = True
-        except OSError as error:
-            self._closing = [f"The report could not be written to {self._reports}: {error.strerror}."]
-            return None
-        finally:
-            if not published:
-                with suppress(OSError):
-                    folder.retire(self._reports)
-        self._evidence, self._closing = evidence, list(closing_lines(evidence, self.study, self._reports))
-        if evidence.verdict == "PASS":
-            session.exitstatus = pytest.ExitCode.OK
+            finally:
+                yield  # pytest-html writes its page here. Other plugins must finish in any case.
+            if evidence is None:
+                folder.retire(self._reports)
+            else:
+                self._publish(evidence)
         return None
 
     @pytest.hookimpl(trylast=True)
@@ -184,30 +188,59 @@ class PlanRun:
     ) -> None:
         if self._page:
             self._page.experiments.add(item.nodeid)
-        if report.failed and missed and report.when == "call":
+        if missed and report.when == "call" and not report.skipped:
+            report.outcome = "failed"  # python -O removes the experiment's assertion.
             report.longrepr = messages.with_detail(missed[0])
         elif report.failed:
             gate = item.callspec.params["visado_entry"].gate
             self._ledger.errors[gate] = error.public if isinstance(error, VisadoError) else CRASHED
 
     def _conclude(self, status: int) -> Evidence:
-        if status in (2, 3, 4):
+        if self._interrupted or status in ABORTED:
             self._ledger.problems.append(INTERRUPTED)
+        if model_files(self.study.plan) != self._provenance.models:
+            self._ledger.problems.append(MODEL_REPLACED)
         conclude = partial(gather, self.study, self._ledger, self._provenance, self._previous)
         evidence = conclude()
         if evidence.verdict == "PASS" and status != pytest.ExitCode.OK:
             self._ledger.problems.append(OTHER_FAILURE)
             evidence = conclude()
-        if self._page:
-            self._page.document = render_document(evidence, self.study.pictures)
         return evidence
 
-    def _place_page(self, evidence: Evidence) -> None:
-        target = self._reports / "report.html"
-        if self._page is None:
-            folder.write_texts(self._reports, {target.name: render_page(evidence)})
-        elif self._page.path.resolve() != target.resolve():  # The user passed --html too.
-            shutil.copyfile(self._page.path, target)
+    def _publish(self, evidence: Evidence) -> None:
+        closing = list(closing_lines(evidence, self.study, self._reports))
+        if self._page:
+            page = self._page.complete(render_document(evidence, self.study.pictures))
+        else:
+            page = render_page(evidence)
+        folder.write_texts(self._reports, {"report.html": page})
+        publish(self._reports, self.study, self._ledger, evidence)
+        if self._page:
+            self._page.copy_for_user(page)
+        self._evidence, self._closing = evidence, closing
+
+    @contextmanager
+    def _withdrawing_on_faults(self, session: pytest.Session) -> Iterator[None]:
+        """A verdict that cannot be published whole is not published, and the run stays INCOMPLETE."""
+        try:
+            yield
+            return
+        except (KeyboardInterrupt, pytest.exit.Exception):
+            session.exitstatus = pytest.ExitCode.INTERRUPTED
+        except OSError as error:
+            self._closing.append(f"The report could not be written to {self._reports}: {error}.")
+        except VisadoError as error:
+            self._closing.append(str(error))
+        except Exception:
+            session.exitstatus = pytest.ExitCode.INTERNAL_ERROR
+            self._closing.append(traceback.format_exc())
+        self._evidence = _unfinished()
+        with suppress(OSError):
+            folder.retire(self._reports)
+
+
+def _unfinished() -> Evidence:
+    return Evidence(verdict="INCOMPLETE", summary=folder.UNFINISHED)
 
 
 def _plan_id(path: Path, root: Path) -> str:
