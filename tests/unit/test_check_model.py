@@ -6,7 +6,7 @@ import graphs
 import numpy as np
 import pytest
 from checking import checked, refused
-from kit import save_colour_classifier
+from kit import COLOURS, save_colour_classifier
 
 from visado.checks.robustness import _worst
 from visado.evidence.records import Figure
@@ -98,3 +98,27 @@ def test_every_default_perturbation_runs_on_the_oddest_images(project):
     }
     run = checked(project)
     assert run.verdict["verdict"] == "PASS" and "hue" not in run.table("steady", "Per perturbation")
+
+
+def test_robustness_counts_a_plant_once_however_many_photographs_it_has(project):
+    project.add_classifier(each=20)
+    rows = [
+        [f"{colour}/photo-{n}.png", colour, f"{colour} {n // 10}"] for colour in COLOURS for n in range(20)
+    ]
+    table = {"labels": project.write_csv("leaves.csv", ["id", "colour", "plant"], rows), "label": "colour"}
+    alone = project.plan["datasets"].pop("leaves") | table | {"positive": ["red"], "negative": COLOURS[1:]}
+    project.plan["datasets"] = {
+        "alone": alone,
+        "grouped": alone | {"group": "plant"},
+        "unit": alone | {"group": "plant", "unit": "group"},
+    }
+    gate = {
+        "check": "robustness",
+        "images": 45,
+        "perturbations": ["flip_vertical"],
+        "max": {"flip_rate": 0.2},
+    }
+    project.plan["gates"] = {name: gate | {"dataset": name} for name in project.plan["datasets"]}
+    run = checked(project)
+    statuses = [run.entry(name, "flip_rate", "flip_vertical")["status"] for name in project.plan["gates"]]
+    assert statuses == ["PASS", "INCONCLUSIVE", "INCONCLUSIVE"]

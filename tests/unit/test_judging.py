@@ -88,3 +88,31 @@ def test_operating_points_decide_alike_when_pasted_and_stay_apparent_on_their_da
         assert (first["basis"], first["status"]) == (second["basis"], second["status"]) == (basis, status)
     project.plan["datasets"]["eyes"]["exclude"] = {f"eyes-eye-{n}": "dropped" for n in range(100)}
     assert checked(project).entry("eyes", "mcc")["basis"] == "apparent"
+
+
+def test_a_pasted_rule_knows_its_images_under_other_names(project):
+    project.add_classifier("leaves", each=8, positive=["red"], negative=["green", "blue"])
+    project.plan["rules"]["tuned"] = {"calibrate": {"on": "leaves", "method": "youden"}}
+    project.plan["gates"]["floor"] = {"rule": "tuned", "min": {"accuracy": 0.5}}
+    checked(project)
+    project.plan["rules"] = tomllib.loads((project.reports / "operating_points.toml").read_text())["rules"]
+    (project.path / "leaves" / "red" / "photo-0.png").unlink()
+    (project.path / "leaves").rename(project.path / "renamed")
+    keys = project.plan["datasets"].pop("leaves") | {"images": "renamed"}
+    project.add_classifier("new", each=8, seed=1, positive=["red"], negative=["green", "blue"])
+    project.plan["datasets"]["renamed"] = keys
+    project.plan["gates"] = {
+        name: project.plan["gates"]["floor"] | {"dataset": name} for name in ("renamed", "new")
+    }
+    assert [entry["basis"] for entry in checked(project).verdict["gates"]] == ["apparent", "held-out"]
+
+
+@pytest.mark.parametrize(("each", "cause"), [(5, "a cut baked in"), (300, "a full list of 300")])
+def test_a_tau_that_no_score_can_reach_is_a_limitation_with_its_cause(project, each, cause):
+    project.add_counts(tp=30, fp=0, fn=0, tn=0)
+    rows = [[f"eyes-eye-{n}", "lesion", 0.25 + rank / 1000] for n in range(30) for rank in range(each)]
+    project.write_csv("eyes-scores.csv", ["id", "class", "score"], rows)
+    project.plan["rules"]["low"] = {"tau": 0.1}
+    project.plan["gates"]["floor"] = {"rule": "low", "min": {"sensitivity": 0.5}}
+    *_, why, which = checked(project).verdict["limitations"]
+    assert cause in why and "rule low has a tau below the lowest reachable score, 0.250" in which

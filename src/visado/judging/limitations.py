@@ -1,5 +1,6 @@
 """Limitations that follow from the plan and the run themselves."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,6 +11,7 @@ from visado.decisions.matching import FULL_LIST
 from visado.errors import some
 from visado.evidence.records import Result
 from visado.evidence.study import Source, Study
+from visado.plan.schema import Rule
 
 ENOUGH_DETECTIONS = 100  # To tell a cut in the scores from chance.
 CUT_MARGIN = 0.02
@@ -56,22 +58,23 @@ def _of_scores(study: Study, name: str) -> Iterator[str]:
     plan, found = study.plan, study.known_outputs.get(Source(name))
     if not isinstance(found, Detections) or found.top_only or len(found.score) < ENOUGH_DETECTIONS:
         return
-    if full := np.count_nonzero(np.bincount(found.case) >= FULL_LIST):
+    is_full = np.bincount(found.case) >= FULL_LIST
+    if is_full.any():
+        full = is_full.sum()
         yield f"{name}: {full} images have a full list of {FULL_LIST} detections, which cuts lower scores."
     lowest = found.score.min()
-    if lowest > plan.model.min_score + CUT_MARGIN:
-        fixed = {key: rule.tau for key, rule in plan.rules.items() if rule.tau is not None}
-        below = [
-            key
-            for key, tau in fixed.items()
-            if min(tau.values() if isinstance(tau, dict) else [tau]) < lowest
-        ]
+    if lowest <= plan.model.min_score + CUT_MARGIN:
+        return
+    if np.count_nonzero(~is_full[found.case]) >= ENOUGH_DETECTIONS:  # Full lists explain a cut themselves.
         yield (
             f"{name}: no score is below {lowest:.3f}, although min_score is {plan.model.min_score:g}. "
             "The export may have a cut baked in."
-            + (
-                f" A tau below the lowest reachable score acts as that score: rule {some(below)}."
-                if below
-                else ""
-            )
         )
+    if below := [key for key, rule in plan.rules.items() if _lowest_tau(rule) < lowest]:
+        yield f"{name}: rule {some(below)} has a tau below the lowest reachable score, {lowest:.3f}."
+
+
+def _lowest_tau(rule: Rule) -> float:
+    if rule.tau is None:
+        return math.inf
+    return min(rule.tau.values()) if isinstance(rule.tau, dict) else rule.tau
