@@ -33,11 +33,11 @@ def run(
 ) -> Evidence:
     """Run a plan as `pytest` does, and return its evidence. Only `verdict == "PASS"` allows a release."""
     plan, model, previous = Path(plan).absolute(), _absolute(model), _absolute(previous)
-    reports = _retired(reports, previous)
-    options = {"model": model, "previous": previous, "reports": reports, "cache": _absolute(cache)}
+    reports, cache = _retired(reports, previous), _cache(cache)
+    options = {"model": model, "previous": previous, "reports": reports, "cache": cache}
     code = _pytest([str(plan), *pytest_args], options)
     if code == USAGE_ERROR:
-        _raise_fault_of(plan, model, _absolute(cache) or Path(".visado"))
+        _raise_fault_of(plan, model, cache)
     return _evidence(reports, code)
 
 
@@ -72,7 +72,7 @@ def compare(
         require_a_detection(open_plan(plan))
         code = _pytest(
             ["-q"],
-            {"reports": reports, "cache": Path(cache or ".visado").absolute()},
+            {"reports": reports, "cache": _cache(cache)},
             cwd=scratch,
             env={name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")},
         )
@@ -91,6 +91,10 @@ def verify(archive: AnyPath, model: AnyPath | None = None) -> Evidence:
 
 def _absolute(path: AnyPath | None) -> Path | None:
     return None if path is None else Path(path).absolute()
+
+
+def _cache(path: AnyPath | None) -> Path:
+    return Path(path or ".visado").resolve()
 
 
 def _retired(reports: AnyPath | None, previous: Path | None = None) -> Path:

@@ -32,7 +32,7 @@ def test_two_runs_in_one_process(project):
     project.save()
     save_colour_classifier("swapped.onnx", 12 * np.eye(3)[[1, 0, 2]])
     first = api.run(reports="first", cache="kept")
-    second = api.run(model="swapped.onnx", cache="kept", previous="first/evidence.zip")
+    second = api.run(model="swapped.onnx", cache="first/../kept", previous="first/evidence.zip")
     assert (first.verdict, first.gates[0].estimate) == ("PASS", 1)
     assert (second.verdict, second.history.verdict) == ("FAIL", "PASS")
     assert not Path(".visado").exists()
@@ -41,7 +41,7 @@ def test_two_runs_in_one_process(project):
         api.verify("reports/evidence.zip", "model.onnx")
 
 
-@pytest.mark.parametrize("arguments", [["--collect-only"], ["-k", "nothing"], ["-p", "no_such_plugin"]])
+@pytest.mark.parametrize("arguments", [["--collect-only"], ["-k", "nothing"], ["--help"]])
 def test_a_run_that_measures_nothing_is_incomplete(passing, arguments):
     assert api.run(pytest_args=arguments).verdict == verdict_on_disk() == "INCOMPLETE"
 

@@ -138,7 +138,9 @@ def assert_all_measured(project):
     run = project.run()
     assert run.code in (0, 1), run.output
     assert "INCOMPLETE" not in run.statuses().values(), run.output
-    assert {gate for gate, *_ in run.statuses()} == set(project.plan["gates"])
+    assert {part["gate"] for part in run.verdict["experiments"] if not part["problem"]} == set(
+        project.plan["gates"]
+    )
     fitted = tomllib.loads((project.reports / "operating_points.toml").read_text())["rules"]
     assert {"balanced", "high_specificity", "confirmation"} <= set(fitted)
     return run

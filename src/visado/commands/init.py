@@ -44,7 +44,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    if options.data is None if options.example is None else options.model is not None:
+    given = [path is not None for path in (options.model, options.data, options.example)]
+    if given not in ([True, True, False], [False, False, True]):
         raise VisadoError("give either MODEL and DATA, or --example DIR")
     try:
         if options.example is None:

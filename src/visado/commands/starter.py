@@ -56,7 +56,7 @@ def starter_plan(options: Namespace) -> str:
         preprocess=defaults | model["preprocess"],
         dataset=dataset,
         flags=flags,
-        names_in_metadata=model["classes"] is info.classes,
+        names_in_metadata=bool(info.classes) and not flags.classes,
         is_dynamic=None in info.inputs[0].size,
         tau=None if is_classifier else tau_of(flags),
         size_mb=math.ceil(ROOM_TO_GROW * info.size_bytes / 1e6),
