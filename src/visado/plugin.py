@@ -118,8 +118,8 @@ def _retire(options: Namespace, start: Path) -> None:
     folder = _reports(options, start)
     try:
         retire(folder, keep=options.visado_previous)
-        if (page := own_page(options, start)) and page.is_file():
-            page.unlink()
+        if page := own_page(options, start):
+            page.unlink(missing_ok=True)
     except OSError as error:
         raise pytest.UsageError(
             f"cannot write to {folder} ({error.strerror}), so trust no verdict there; "

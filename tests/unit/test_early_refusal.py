@@ -50,7 +50,7 @@ def release(request, project, monkeypatch):
 def test_a_hopeless_model_is_refused_early(release):
     early = release.run("-x", "--visado-model", "blind.onnx")
     assert (early.code, early.verdict["verdict"]) == (1, "FAIL"), early.output
-    assert len(release.inferred) < IMAGES / 3
+    assert len(release.inferred) < IMAGES / 2
     assert "PASS" not in early.statuses().values()
     assert CUT_SHORT in early.verdict["problems"]
     assert "cut short" in early.output

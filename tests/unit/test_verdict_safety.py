@@ -1,6 +1,7 @@
 """However pytest is run or stopped, a gate that was not measured never passes, and no older PASS survives."""
 
 import json
+import os
 import re
 import sys
 import zipfile
@@ -220,6 +221,12 @@ def test_the_users_own_html_gets_the_report_and_loses_it_again(passed):
     assert (passed.reports / "other.html").read_text() == (passed.reports / "report.html").read_text()
     passed.pytester.makeconftest("import no_such_module")
     assert_no_pass(passed, passed.run("--html=reports/other.html"), 4, printed=False)
+
+
+def test_html_that_names_no_ordinary_file_is_not_replaced(passed):
+    os.mkfifo(pipe := passed.path / "pipe")
+    assert_passes(passed.run("--html=pipe"))
+    assert pipe.is_fifo()
 
 
 def test_visados_junit_file_shows_what_pytests_leaves_out(passed):

@@ -15,9 +15,11 @@ PLACEHOLDER = f'<p id="visado-unfinished">{UNFINISHED}</p>'
 
 
 def own_page(options: Namespace, start: Path) -> Path | None:
-    """The file that a user's --html names."""
-    named = getattr(options, "htmlpath", None)
-    return start / Path(os.path.expandvars(named)).expanduser() if named else None
+    """The file that a user's --html names. A device or a pipe is never replaced."""
+    if not (named := getattr(options, "htmlpath", None)):
+        return None
+    path = start / Path(os.path.expandvars(named)).expanduser()
+    return path if path.is_file() or not path.exists() else None
 
 
 class HtmlPage:
@@ -27,7 +29,7 @@ class HtmlPage:
         self._config = config
         self._own = own_page(config.option, config.invocation_params.dir)
         self._path = self._own or Path(os.path.expandvars(target))  # As pytest-html reads it.
-        config.option.htmlpath = config.option.htmlpath or str(target)
+        config.option.htmlpath = str(self._own or target)
         config.option.self_contained_html = True
 
     def complete(self, document: str) -> str:
