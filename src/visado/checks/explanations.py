@@ -11,7 +11,6 @@ import numpy as np
 from pydantic import Field
 
 from visado.analysis import display
-from visado.decisions.cohort import build_cohort
 from visado.errors import DataError
 from visado.evidence.records import Figure, Findings, Picture, Support, Table
 from visado.evidence.study import Study
@@ -106,12 +105,10 @@ class Gate(gate.Gate):
 
 
 def measure(study: Study, gate: Gate) -> Findings:
-    cases, recipe = study.cases(gate.dataset), gate.recipe(study.plan)
+    recipe = gate.recipe(study.plan)
     observed = study.observe(f"explanations of {gate.name}", lambda live: _explain(live, gate))
     chosen, found = np.array(observed["cases"]), [Measures(**each) for each in observed["measures"]]
-    digests = study.digests(gate.dataset) or []
-    clusters = build_cohort(cases, chosen, [digests[case] or str(case) for case in chosen], False).clusters
-    sampling = replace(study.sampling(), clusters=clusters)
+    sampling = study.sampling(study.image_cohort(gate.dataset, chosen))
 
     details = _details(recipe, found)
     figures = [_figure(name, found, sampling, f"{gate.dataset}: {text}") for name, text in details.items()]
