@@ -1,4 +1,4 @@
-"""What visado is measured against. Each runs as a command: baselines.py plain|bare|ultralytics MODEL IMAGES."""
+"""What visado is measured against: baselines.py plain|bare|ultralytics MODEL IMAGES."""
 
 import os
 import sys

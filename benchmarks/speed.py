@@ -38,8 +38,11 @@ class Bench:
     def pngs(self):
         return workloads.fundus_pngs(self.work / f"fundus-{self.images}", self.images)
 
-    def detector(self, seed=0):
-        return workloads.yolo26s(self.work / f"yolo26s-{seed}.onnx", seed)
+    def detector(self):
+        return workloads.yolo26s(self.work / "yolo26s.onnx")
+
+    def new_detector(self):
+        return workloads.re_export(self.work / "yolo26s-again.onnx", self.detector())
 
     def time(self, *command, codes=(0, 1)):
         self.run_folder.mkdir(parents=True, exist_ok=True)
@@ -125,7 +128,7 @@ def new_export(bench):
     """A new export, with the input cache."""
     plan = bench.screening_plan(bench.pngs(), input_cache_mb=1000)
     bench.visado(plan)
-    ours = bench.visado(plan, f"--visado-model={bench.detector(1)}", cold=False).seconds
+    ours = bench.visado(plan, f"--visado-model={bench.new_detector()}", cold=False).seconds
     for name, said in {"plain": "Plain loop", "bare": "Bare inference"}.items():
         row(
             "New export on images seen before",
@@ -137,7 +140,7 @@ def new_export(bench):
 
 def two_models(bench):
     """Candidate and reference together."""
-    models = bench.detector(), bench.detector(1)
+    models = bench.detector(), bench.new_detector()
     plan = bench.screening_plan(bench.pngs()) | {"references": {"old": {"path": str(models[1])}}}
     plan["gates"] = {
         "same": {"check": "comparison", "against": "old", "rule": "any", "max": {"flip_rate": 0.02}}
@@ -152,7 +155,6 @@ def two_models(bench):
         bench.pngs(),
         "--resize",
         "stretch",
-        "--no-diagnosis",
     )
     row(
         "Candidate and reference, `visado compare`",

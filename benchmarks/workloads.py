@@ -96,14 +96,14 @@ def tiny_pngs(folder, count):
 
 
 @made_once
-def yolo26s(path, seed):
+def yolo26s(path):
     """Batch norms are settled and the scores lifted, so that it lists some dozens of boxes an image."""
     os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false")
     import torch
     from ultralytics import YOLO
     from ultralytics.nn.tasks import DetectionModel
 
-    torch.manual_seed(seed)
+    torch.manual_seed(0)
     yolo = YOLO("yolo26s.yaml")
     network = DetectionModel("yolo26s.yaml", nc=len(CLASSES), verbose=False)
     network.names, network.args, network.task = dict(enumerate(CLASSES)), yolo.model.args, "detect"
@@ -121,6 +121,16 @@ def yolo26s(path, seed):
     yolo.model = network.eval()
     yolo.model.pt_path = str(path.with_suffix(".pt"))
     shutil.move(yolo.export(format="onnx", imgsz=640, end2end=True), path)
+
+
+@made_once
+def re_export(path, source):
+    """The same network in other bytes, so that it is new to the cache and passes a comparison."""
+    import onnx
+
+    model = onnx.load(source)
+    model.doc_string = "exported again"
+    onnx.save(model, path)
 
 
 @made_once

@@ -2,8 +2,11 @@
 
 import argparse
 import copy
+import os
 import tempfile
 from pathlib import Path
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # onnxruntime reads this when it is imported.
 
 import numpy as np
 import onnx

@@ -57,8 +57,8 @@ def compare(
 
     import tomli_w
 
-    from visado.commands.settings import ModelFlags
-    from visado.commands.twins import comparison_plan, require_a_detection
+    from visado.drafting.settings import ModelFlags
+    from visado.drafting.twins import comparison_plan, require_a_detection
     from visado.run.opening import open_plan
 
     document = comparison_plan(

@@ -99,7 +99,7 @@ def _reports(options: Namespace, start: Path) -> Path:
 
 
 def _cache(options: Namespace, start: Path) -> Path:
-    return start / (options.visado_cache or ".visado")
+    return (start / (options.visado_cache or ".visado")).resolve()
 
 
 def _spare_benchmark_folder(options: Namespace) -> None:

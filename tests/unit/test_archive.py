@@ -192,6 +192,15 @@ def test_nothing_private_reaches_what_is_shared(project, monkeypatch, broken):
     assert {name: found[0] for name, content in shared.items() if (found := private.search(content))} == {}
 
 
+def test_the_way_to_a_plan_elsewhere_stays_out_of_the_page(project):
+    project.add_counts()
+    project.plan["gates"]["screening"] = {"rule": "half", "min": {"sensitivity": 0.9}}
+    project.run(f"--rootdir={project.path.anchor}", "-p", "no:cacheprovider")
+    page = (project.reports / "report.html").read_text()
+    assert "test_floor[screening-sensitivity]" in page
+    assert project.path.name not in page
+
+
 def test_images_are_shown_only_on_request(project):
     project.add_classifier()
     save_colour_classifier(project.path / "model.onnx", [[9, 9, 0], [0, 0, 0], [0, 0, 9]])

@@ -8,8 +8,8 @@ from kit import COLOURS, save_colour_classifier
 
 from visado import api
 from visado.cli import main
-from visado.commands.settings import ModelFlags
-from visado.commands.twins import comparison_plan
+from visado.drafting.settings import ModelFlags
+from visado.drafting.twins import comparison_plan
 from visado.errors import PlanError
 
 CLASSIFIER = ["--images", "leaves", "--output", "logits", "--resize", "stretch"]

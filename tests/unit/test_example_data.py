@@ -8,6 +8,7 @@ import onnx
 import onnxruntime
 import pandas as pd
 import pytest
+
 from visado.example import fundus
 
 DETECTOR = Path(fundus.__file__).with_name("detector.onnx")

@@ -10,12 +10,12 @@ import numpy as np
 import onnx
 import pytest
 from graphs import node, save
-from visado.example import fundus
 
 from visado.checks import explanations
 from visado.errors import DataError, PlanError
 from visado.evidence.live import LiveStudy
 from visado.evidence.study import Study
+from visado.example import fundus
 from visado.explain.explainer import Explainer
 from visado.inference.metadata import complete
 from visado.plan.load import parse_plan

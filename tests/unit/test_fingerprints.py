@@ -4,11 +4,11 @@ import cv2
 import numpy as np
 import pytest
 from scipy.sparse.csgraph import connected_components
-from visado.example.fundus import draw_eye
 
 from visado.data.fingerprints import LENGTH, MIN_SIMILARITY, find_copies, fingerprint, similarity
 from visado.data.images import decode, read_bytes
 from visado.data.perturbations import perturb
+from visado.example.fundus import draw_eye
 
 
 def gamma(pixels, power):

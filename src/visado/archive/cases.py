@@ -29,7 +29,7 @@ def study_files(study: Study, ledger: Ledger) -> Files:
     files: Files = {}
     index: dict[str, Any] = {"datasets": {}, "outputs": []}
     for number, (name, cases) in enumerate(study.known_cases.items(), 1):
-        entry = {
+        entry: dict[str, Any] = {
             "cases": f"data/cases-{number}.csv",
             "excluded": cases.excluded,
             "columns": list(cases.columns),

@@ -74,7 +74,7 @@ def _recompute(
     again = assemble(study, ledger, provenance)
     only: dict[str, Any] = {"exclude": NOT_RECOMPUTED} if same_release else {"include": ACROSS_RELEASES}
     for where, said, found in _differences(stored.model_dump(**only), again.model_dump(**only), ()):
-        yield f"verdict.json, {' > '.join(where)}: it says {said}, but the plan and the per-case data give {found}"
+        yield f"verdict.json, {' > '.join(where)}: it says {said}, but the plan and the data give {found}"
 
 
 def _redraw(archive: Archive, stored: Evidence) -> Iterator[str]:

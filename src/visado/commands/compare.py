@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from visado import api
-from visado.commands.settings import ModelFlags, add_model_arguments
+from visado.drafting.settings import ModelFlags, add_model_arguments
 
 
 def add_arguments(parser: ArgumentParser) -> None:

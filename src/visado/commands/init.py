@@ -4,7 +4,7 @@ import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from visado.commands.settings import add_list, add_model_arguments
+from visado.drafting.settings import add_list, add_model_arguments
 from visado.errors import VisadoError
 
 PLAN = Path("thresholds.toml")
@@ -58,7 +58,7 @@ def run(options: Namespace) -> int:
 
 
 def _write_plan(options: Namespace) -> None:
-    from visado.commands.starter import starter_plan, try_plan
+    from visado.drafting.starter import starter_plan, try_plan
 
     _refuse_existing(PLAN)
     text = starter_plan(options)

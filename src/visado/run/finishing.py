@@ -27,7 +27,8 @@ def gather(
                     study.outputs(rule.calibrate.on)
     # After Ctrl-C or -k, the overview must not set off passes that no test asked for.
     evidence = assemble(study if whole else study.as_it_stands(), ledger, provenance)
-    if evidence.verdict in ("FAIL", "INCOMPLETE") and plan.model.path is not None and not ledger.problems:
+    refused = evidence.verdict in ("FAIL", "INCOMPLETE") and not ledger.problems
+    if refused and plan.visado.diagnose and plan.model.path is not None:
         from visado.diagnosis.diagnose import diagnose
 
         evidence.causes = diagnose(study, evidence.gates)

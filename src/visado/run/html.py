@@ -27,6 +27,7 @@ class HtmlPage:
         self.title = "visado"
         self.experiments: set[str] = set()  # Node ids. A user's own ids and logs may name images.
         self._config = config
+        self._record: dict[str, Any] = {}  # What pytest-html embeds as JSON.
         self._own = own_page(config.option, config.invocation_params.dir)
         self._path = self._own or Path(os.path.expandvars(target))  # As pytest-html reads it.
         config.option.htmlpath = str(self._own or target)
@@ -42,18 +43,24 @@ class HtmlPage:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_html_report_title(self, report: Any) -> None:
-        report.title = self.title
+        report.title, self._record = self.title, report.data
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_html_results_summary(self, prefix: list[str]) -> None:
         self._config.stash[metadata_key].clear()  # In CI it holds user and host names.
+        self._record["tests"] = {_without_path(test): rows for test, rows in self._record["tests"].items()}
         prefix.insert(0, PLACEHOLDER)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_html_results_table_row(self, report: pytest.TestReport, cells: list[str]) -> None:
-        if report.nodeid not in self.experiments:
-            cells.clear()
+        shown = cells if report.nodeid in self.experiments else []
+        cells[:] = [cell.replace(report.nodeid, _without_path(report.nodeid)) for cell in shown]
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_html_results_table_html(self, data: list[str]) -> None:
         data[:] = ["The gate table above gives the result."]
+
+
+def _without_path(test: str) -> str:
+    """The way from pytest's root to the plan may lead through a user's home."""
+    return test.partition("::")[2]

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from visado.commands.settings import CLASSIFIERS, Missing, ModelFlags, model_table, require_nothing, tau_of
 from visado.data.cases import read_cases
 from visado.data.images import decode, read_bytes
+from visado.drafting.settings import CLASSIFIERS, Missing, ModelFlags, model_table, require_nothing, tau_of
 from visado.errors import DataError, ModelError, PlanError
 from visado.inference.metadata import ModelInfo, read_info
 from visado.inference.model import Model

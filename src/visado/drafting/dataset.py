@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from visado.commands.settings import Missing
 from visado.data.files import Index, is_supported
 from visado.data.listing import label_by_folder, list_folder
 from visado.data.sheets import WORKBOOKS
 from visado.data.spelling import Vocabulary, as_number, fold, unify
 from visado.data.tables import Table, naming, read_table
+from visado.drafting.settings import Missing
 from visado.errors import DataError, PlanError, some, unknown
 
 TABLES = (".csv", ".tsv", *WORKBOOKS)

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
-from visado.commands.dataset import dataset_table
-from visado.commands.settings import CLASSIFIERS, Missing, ModelFlags, model_table, require_nothing, tau_of
 from visado.data.cases import read_cases
+from visado.drafting.dataset import dataset_table
+from visado.drafting.settings import CLASSIFIERS, Missing, ModelFlags, model_table, require_nothing, tau_of
 from visado.errors import PlanError, some
 from visado.inference.metadata import read_info
 from visado.inference.model import Model, synthetic_pictures
@@ -48,7 +48,7 @@ def starter_plan(options: Namespace) -> str:
     environment = Environment(undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
     # TOML reads JSON's strings, numbers and lists alike.
     environment.filters["toml"] = lambda value: json.dumps(value, ensure_ascii=False, default=Path.as_posix)
-    template = (files("visado.commands") / "thresholds.toml.jinja").read_text(encoding="utf-8")
+    template = (files("visado.drafting") / "thresholds.toml.jinja").read_text(encoding="utf-8")
     defaults = {key: Preprocess.model_fields[key].default for key in ("filter", "channels", "mean", "std")}
     return environment.from_string(template).render(
         path=options.model,

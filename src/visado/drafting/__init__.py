@@ -1,0 +1,1 @@
+"""Writes plans from flags and metadata, for `visado init` and `visado compare`."""
