@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 from graphs import node, save
 from onnx import helper, numpy_helper
+
 from visado.example import fundus
 
 CLASSES = ["north", "east", "south", "west"]

@@ -132,6 +132,36 @@ def test_the_candidate_is_not_told_to_copy_a_broken_reference(project):
     assert_no_cause(project.run())
 
 
+def test_stored_predictions_serve_as_the_reference_for_unlabelled_images(project, patchworks):
+    operate("sound.onnx", "model.onnx", after=[step("Gather", [1, 2, 3, 0], axis=1)])
+    rows = [
+        [f"{image.parent.name}/{image.name}", *(float(name == image.parent.name) for name in CLASSES)]
+        for image in patchworks.glob("*/*.png")
+    ]
+    stored = project.write_csv("stored.csv", ["id", *CLASSES], rows)
+    project.plan["references"] = {"original": {"predictions": stored, "output": "probabilities"}}
+    project.plan["gates"] = {"same": SAME}
+    cause = only_cause(project.run())
+    assert "permuted classes" in cause["cause"]
+    apply_toml(project.plan, cause["toml"])
+    assert project.run().code == 0
+
+
+def test_a_screening_decision_per_patient_is_diagnosed_image_by_image(project, patchworks):
+    rows = [
+        [f"{image.parent.name}/{image.name}", image.parent.name, f"patient-{n // 2}"]
+        for n, image in enumerate(sorted(patchworks.glob("*/*.png")))
+    ]
+    labels = project.write_csv("labels.csv", ["id", "label", "patient"], rows)
+    project.plan["datasets"]["patchworks"] |= {"labels": labels, "label": "label", "group": "patient"}
+    project.plan["datasets"]["patchworks"] |= {
+        "unit": "group",
+        "positive": CLASSES[:2],
+        "negative": CLASSES[2:],
+    }
+    assert "BGR" in only_cause(project.run())["cause"]
+
+
 def test_a_resize_filter_is_named_by_its_scores(project):
     project.plan["model"]["path"] = "sound.onnx"
     project.plan["references"]["original"]["preprocess"] = {"filter": "pillow-bicubic"}

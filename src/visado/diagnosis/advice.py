@@ -1,5 +1,6 @@
 """A remedy as the lines of the plan that apply it."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from visado.evidence.records import Cause
 from visado.evidence.study import Study
 from visado.plan.schema import Plan, Reference
 
+TRIPLE = re.compile(r"\[\n" + r" +([-+.\de]+),\n" * 3 + r"\]")  # tomli_w gives each number a line.
 KEEPS_REFERENCES = " Those under `references` keep each reference from inheriting the change."
 BY_POSITION = (
     "The labels are tied to the order of `classes`, so changing that key would not help. Export the model "
@@ -26,7 +28,7 @@ def advise(study: Study, gate: str, remedy: Remedy, shown_by: str) -> Cause:
     if "classes" in remedy.model and _labels_would_move(study, plan.gates[gate].dataset, remedy):
         cause.fix = f"{BY_POSITION}{', '.join(remedy.model['classes'])}."
     elif tables := _tables(plan, remedy):
-        cause.toml = tomli_w.dumps(tables)
+        cause.toml = TRIPLE.sub(r"[\1, \2, \3]", tomli_w.dumps(tables))
         cause.fix += KEEPS_REFERENCES if "references" in tables else ""
     return cause
 

@@ -37,12 +37,12 @@ def collapse(sample: Sample, outputs: Outputs) -> Cause | None:
     cause = (
         "a collapsed quantisation: the graph is quantised, and it" if quantised else "a collapsed model: it"
     )
-    judge = "the labels" if sample.against is None else f"the reference {sample.against}"
+    judge = "the labels disagree" if sample.against is None else f"the reference {sample.against} disagrees"
     return Cause(
         gate=sample.gate.name,
         cause=f"{cause} {does} on nearly every image.",
-        shown_by=f"It does so on {gives_it.sum()} of a sample of {size} images, against {judge} on {wrong} "
-        "of them. None of the usual settings restores it.",
+        shown_by=f"It does so on {gives_it.sum()} of {size} sampled images, and {judge} on {wrong} of them. "
+        "None of the usual settings restores it.",
         fix=QUANTISE_AGAIN if quantised else EXPORT_AGAIN,
     )
 

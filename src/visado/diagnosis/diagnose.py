@@ -20,7 +20,7 @@ CHECKS = ("comparison", "boxes", "metrics", "cross_validation")  # The most tell
 NOT_ACCURACY = ("coverage", "mcc_sd", "tau_cv")
 MOST_GATES = 4
 FEWEST_IMAGES = 15
-BUDGET = 300  # Inferences, past which later gates try only what needs no more than their own sample.
+BUDGET = 100  # Inferences, past which a further gate tries only other readings of the same outputs.
 TRIED = (
     "Diagnosis tried the usual causes (channel order, scale, normalisation, resizing, class order, "
     "a double softmax, box format, a collapse) on a sample for {}, and could show none."
@@ -52,6 +52,7 @@ def _causes(study: LiveStudy, results: list[Result]) -> list[Cause]:
         redacted_toml(study.plan),
         [[(entry.metric, entry.slice) for entry in entries] for entries in failures.values()],
         [study.file_digests(s.dataset, [*s.choosing.cases, *s.proving.cases]) for s in searches],
+        [study.unseen(search.dataset) is None for search in searches],
         joblib.hash([(s.gate.name, s.cases, s.labelled, s.reference) for s in samples]),
     ]
     found = study.remember(parts, lambda: _first_cause(study, searches))

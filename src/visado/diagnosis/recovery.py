@@ -15,12 +15,6 @@ ABOVE_GUESSING = 0.2
 HARM = 0.1  # The share of images that agreeing with a reference may cost, by the labels.
 
 
-def is_large(before: np.ndarray, after: np.ndarray) -> bool:
-    """Errors are halved or, for a model that is modest at best, what it gets right is doubled."""
-    old, new = before.sum(), after.sum()
-    return bool(new < old and (new <= old / 2 or len(after) - new >= 2 * (len(before) - old)))
-
-
 def luck(before: np.ndarray, after: np.ndarray) -> float:
     """The sign test: the chance of so few images getting worse, if each change were a coin's toss."""
     return float(bdtr((after > before).sum(), (after != before).sum(), 0.5))
@@ -39,10 +33,14 @@ def commonest_answer(sample: Sample, outputs: Outputs) -> tuple[float, np.ndarra
 def proof(sample: Sample, broken: Outputs, repaired: Outputs) -> str | None:
     """How the result is restored, on images that played no part in choosing the remedy; or None."""
     before, after = sample.errors(broken), sample.errors(repaired)
-    if not is_large(before, after) or luck(before, after) > CHANCE or not _is_sound(sample, broken, repaired):
+    if (
+        not _is_large(before, after)
+        or luck(before, after) > CHANCE
+        or not _is_sound(sample, broken, repaired)
+    ):
         return None
-    counted = f"{(after < before).sum()} get better and {(after > before).sum()} worse"
-    said = f"Undone on a sample of {len(sample.cases)} images, {counted}"
+    better, worse = (after < before).sum(), (after > before).sum()
+    said = f"With that corrected, {better} of {len(sample.cases)} sampled images get better and {worse} worse"
     old, new = sample.findings(broken), sample.findings(repaired)
     moves = [move for failure in sample.failures if (move := _move(failure, old, new))]
     if moves:
@@ -51,6 +49,12 @@ def proof(sample: Sample, broken: Outputs, repaired: Outputs) -> str | None:
     if sample.reference is not None and after.sum() <= (1 - CLOSED) * before.sum():
         return f"{said}: the mean score difference goes from {before.mean():.2g} to {after.mean():.2g}."
     return None
+
+
+def _is_large(before: np.ndarray, after: np.ndarray) -> bool:
+    """Errors are halved or, for a model that is modest at best, what it gets right is doubled."""
+    old, new = before.sum(), after.sum()
+    return bool(new < old and (new <= old / 2 or len(after) - new >= 2 * (len(before) - old)))
 
 
 def _is_sound(sample: Sample, broken: Outputs, repaired: Outputs) -> bool:

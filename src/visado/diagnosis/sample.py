@@ -90,10 +90,16 @@ class Sample:
         if self.by_boxes:
             return self._box_errors(outputs)
         if {failure.metric for failure in self.failures} <= OF_CONFIDENCE:
-            return self.doubts(outputs)
+            return self._doubts(outputs)
         return (self.decisions(outputs) != self.wanted).astype(float)
 
-    def doubts(self, outputs: Outputs) -> np.ndarray:
+    def fine_errors(self, outputs: Outputs) -> np.ndarray:
+        """Scores tell remedies apart where decisions tie. They are no proof: mere sharpening helps them."""
+        if self.reference is not None or self.by_boxes:
+            return self.errors(outputs)
+        return (self.errors(outputs) + self._doubts(outputs)) / 2
+
+    def _doubts(self, outputs: Outputs) -> np.ndarray:
         """How far each image's score is from the wanted decision."""
         if self._by_class:
             return 1 - classes.probabilities(outputs)[np.arange(len(self.cases)), self.wanted]

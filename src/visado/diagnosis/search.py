@@ -8,16 +8,16 @@ import numpy as np
 from visado.diagnosis import remedies
 from visado.diagnosis.bench import Bench
 from visado.diagnosis.order import likeliest_order
-from visado.diagnosis.recovery import is_large, luck, proof
+from visado.diagnosis.recovery import luck, proof
 from visado.diagnosis.remedies import AS_DECLARED, Remedy
 from visado.diagnosis.sample import Sample
 from visado.evidence.records import Result
 from visado.evidence.study import Study
 
-TO_CHOOSE = 16
-TO_PROVE = 60
+TO_CHOOSE = 12
+TO_PROVE = 100
 TO_ORDER = 2000  # Their outputs are known from the run, so they cost no inference.
-FINALISTS = 3
+FINALISTS = 2
 CLEARLY_BETTER = 0.05
 
 
@@ -46,7 +46,7 @@ class Search:
         finalists += [*remedies.of_outputs(model), *self._reordering(bench)]
         broken, *tried = bench.outputs(self.dataset, self.proving.cases, [AS_DECLARED, *finalists])
         restored = [
-            Restored(remedy, self.proving.errors(outputs), shown_by)
+            Restored(remedy, self.proving.fine_errors(outputs), shown_by)
             for remedy, outputs in zip(finalists, tried, strict=True)
             if broken and outputs and (shown_by := proof(self.proving, broken, outputs))
         ]
@@ -57,11 +57,10 @@ class Search:
         broken, *found = bench.outputs(self.dataset, sample.cases, [AS_DECLARED, *tried])
         if broken is None:
             return []
-        before, ranked = sample.errors(broken), []
-        for at, outputs in enumerate(found):
-            if outputs and is_large(before, after := sample.errors(outputs)):
-                ranked.append((after.sum(), sample.doubts(outputs).sum(), at))
-        return [tried[at] for at in sorted(at for *_, at in sorted(ranked)[:FINALISTS])]
+        errors = {at: sample.fine_errors(outputs).sum() for at, outputs in enumerate(found) if outputs}
+        before = sample.fine_errors(broken).sum()
+        better = sorted((at for at in errors if errors[at] < before), key=errors.__getitem__)
+        return [tried[at] for at in sorted(better[:FINALISTS])]
 
     def _reordering(self, bench: Bench) -> list[Remedy]:
         if self._study.unseen(self.dataset) is None:
