@@ -12,6 +12,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 CLASSES = ["optic_disc", "hard_exudate", "fovea", "hemorrhage", "cotton_wool_spot", "microhemorrhages"]
 FUNDUS_SIZES = [
@@ -64,7 +65,12 @@ def fundus(seed):
 def write_images(folder, count, name, draw):
     folder.mkdir(exist_ok=True)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(lambda n: cv2.imwrite(str(folder / name.format(n)), draw(n)), range(count)))
+        list(
+            pool.map(
+                lambda n: Image.fromarray(draw(n)[..., ::-1]).save(folder / name.format(n), quality=95),
+                range(count),
+            )
+        )
 
 
 @made_once

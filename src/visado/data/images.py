@@ -40,6 +40,7 @@ _VIPS_OPTIONS: dict[str, dict[str, object]] = {
     "tiff": {"fail_on": "error", "unlimited": True},  # or a file in one strip above 50 MB is refused
     "webp": {"fail_on": "error"},
 }
+_ORIENTATION_TAG = 0x0112
 _COLOUR_BANDS = {"b-w": 1, "grey16": 1, "srgb": 3, "rgb": 3, "rgb16": 3, "scrgb": 3, "cmyk": 4}
 
 
@@ -73,6 +74,8 @@ def decode(data: bytes) -> Image:
         )
     elif format == "bmp":
         samples = _read_bmp(data, rules)
+    elif format == "jpeg" and (plain := _read_plain_jpeg(data)) is not None:
+        samples = plain
     else:
         samples = _read_with_vips(data, format, rules)
     if samples.shape[2] == 1:
@@ -116,6 +119,23 @@ def _read_bmp(data: bytes, rules: list[str]) -> np.ndarray:
         raise _damaged("bmp") from error
     rules += {"P": ["palette made RGB"], "RGBA": ["alpha dropped"]}.get(picture.mode, [])
     return np.atleast_3d(np.array(picture.convert("L" if picture.mode in ("1", "L") else "RGB")))
+
+
+def _read_plain_jpeg(data: bytes) -> np.ndarray | None:
+    """The same pixels as libvips in half the time. Whatever needs a rule, or a refusal, is left to it."""
+    import simplejpeg
+    from PIL.JpegImagePlugin import JpegImageFile
+
+    try:
+        height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
+        _check_size(width, height)
+        if colours != "YCbCr" or _announces_more_pictures(data, "jpeg"):
+            return None
+        if b"Exif\0" in data and JpegImageFile(io.BytesIO(data)).getexif().get(_ORIENTATION_TAG, 1) != 1:
+            return None
+        return simplejpeg.decode_jpeg(data, strict=True)
+    except (OSError, SyntaxError, ValueError, KeyError, Warning):
+        return None
 
 
 @cache

@@ -38,7 +38,7 @@ def _difference(first: Detections, second: Detections, min_score: float) -> floa
         alone = [rest * _is_top(own) for rest, own in zip(alone, (first, second), strict=True)]
     may_pair = first.label[:, None] == second.label
     if first.box is not None and second.box is not None:
-        may_pair &= _iou(first.box, second.box) >= SAME_BOX_IOU
+        may_pair &= box_iou(first.box, second.box) >= SAME_BOX_IOU
     gap = np.abs(first.score[:, None] - second.score)
     saving = np.where(may_pair, alone[0][:, None] ** 2 + alone[1] ** 2 - gap**2, 0).clip(min=0)
     rows, columns = linear_sum_assignment(saving, maximize=True)
@@ -52,7 +52,7 @@ def _is_top(found: Detections) -> np.ndarray:
     return ~((found.label[:, None] == found.label) & (found.score[:, None] < found.score)).any(axis=1)
 
 
-def _iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def box_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     # A pixel is added to each side, so that a box clipped to a line still matches itself.
     def area(x1: np.ndarray, y1: np.ndarray, x2: np.ndarray, y2: np.ndarray) -> np.ndarray:
         return (x2 - x1 + 1).clip(min=0) * (y2 - y1 + 1).clip(min=0)

@@ -8,7 +8,7 @@ import numpy as np
 from visado.analysis import classes, screening
 from visado.analysis.gates import DecisionGate
 from visado.data.records import Cases, Detections, Outputs, Probabilities
-from visado.decisions.matching import _iou, score_differences
+from visado.decisions.matching import box_iou, score_differences
 from visado.decisions.rules import UndefinedError, shipped
 from visado.evidence.records import Findings, Result
 from visado.evidence.study import Source, Study
@@ -119,7 +119,7 @@ class Sample:
         assert isinstance(outputs, Detections) and outputs.box is not None and outputs.sizes is not None
         boxes, labels = self._known_boxes(case, outputs.sizes[case])
         best = np.flatnonzero(outputs.case == case)[: 2 * len(boxes)]
-        return _iou(boxes, outputs.box[best]), labels, outputs.label[best]
+        return box_iou(boxes, outputs.box[best]), labels, outputs.label[best]
 
     def _box_errors(self, outputs: Outputs) -> np.ndarray:
         matched = (self.overlaps(outputs, case) for case in range(len(self.cases)))

@@ -27,7 +27,14 @@ if TYPE_CHECKING:
     from visado.plan.schema import ModelSpec
 
 KEPT_FROM_SCORE = 0.05  # Cached from here up, so that raising min_score reruns nothing.
-PIXEL_LIBRARIES = ("opencv-python-headless", "opencv-python", "pillow", "pyvips-binary", "pydicom")
+PIXEL_LIBRARIES = (
+    "simplejpeg",
+    "opencv-python-headless",
+    "opencv-python",
+    "pillow",
+    "pyvips-binary",
+    "pydicom",
+)
 MODEL_CHANGED = "A model file changed during the run. Run again once it is complete."
 
 Perturbation = tuple[str, float]  # Name and strength.

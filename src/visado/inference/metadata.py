@@ -2,10 +2,12 @@
 
 import ast
 import hashlib
+import runpy
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
+from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any, Literal
 
@@ -132,21 +134,26 @@ def _read_info(path: Path, _version: tuple[int, ...]) -> ModelInfo:
 
 
 def _parse_onnx(path: Path) -> Any:
-    import onnx
     from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
     try:
-        return onnx.load(path, format="protobuf", load_external_data=False)
+        return _onnx_schema()["ModelProto"].FromString(path.read_bytes())
     except (DecodeError, OSError) as error:
         raise _unreadable(path, error) from error
 
 
-def _port(value: Any) -> Port:
-    from onnx import helper
+@cache
+def _onnx_schema() -> dict[str, Any]:
+    """Only onnx's protobuf classes. Importing the package would add most of a second to every run."""
+    return runpy.run_path(str(distribution("onnx").locate_file("onnx/onnx_ml_pb2.py")))
 
+
+def _port(value: Any) -> Port:
     tensor = value.type.tensor_type
-    is_known = tensor.elem_type in helper.get_all_tensor_dtypes()
-    dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type) if is_known else np.dtype(object)
+    name = {number: name.lower() for name, number in _onnx_schema()["TensorProto"].DataType.items()}.get(
+        tensor.elem_type, ""
+    )
+    dtype = np.dtype({"float": np.float32}.get(name) or np.sctypeDict.get(name, object))
     shape = tuple(axis.dim_value if axis.dim_value > 0 else None for axis in tensor.shape.dim)
     return Port(value.name, shape, dtype)
 
