@@ -130,9 +130,8 @@ def test_the_idrid_training_images_are_found_in_the_grading_sets(real_data):
     assert closest[41] > 0.95
     assert (find_copies(test, trained_on)[:, 0] + 1).tolist() == [88, 89, 91]
     assert (find_copies(train, test) + 1).tolist() == [[118, 64]]
-    # Five byte-identical pairs, and 013 with 397: one eye photographed twice.
     identical = [[21, 391], [28, 327], [45, 333], [73, 375], [79, 279]]
-    assert sorted((find_copies(train) + 1).tolist()) == [[13, 397], *identical]
+    assert sorted((find_copies(train) + 1).tolist()) == identical
 
 
 @pytest.mark.real

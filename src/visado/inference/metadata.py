@@ -153,7 +153,7 @@ def _port(value: Any) -> Port:
     name = {number: name.lower() for name, number in _onnx_schema()["TensorProto"].DataType.items()}.get(
         tensor.elem_type, ""
     )
-    dtype = np.dtype({"float": np.float32}.get(name) or np.sctypeDict.get(name, object))
+    dtype = np.dtype({"float": np.float32}.get(name) or np.sctypeDict.get(name, np.object_))
     shape = tuple(axis.dim_value if axis.dim_value > 0 else None for axis in tensor.shape.dim)
     return Port(value.name, shape, dtype)
 

@@ -20,6 +20,7 @@ MODEL_PACKAGES = (
     "ai-edge-litert",
     "opencv-python-headless",
     "pyvips-binary",
+    "simplejpeg",
     "pillow",
     "pytest-benchmark",
 )
