@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 from scipy import special, stats
 from sklearn.metrics import roc_curve
 
+from visado.data.records import Detections
 from visado.decisions.calibration import Calibrator, errors_allowed
-from visado.decisions.rules import UndefinedError, shipped
-from visado.plan.schema import Rule
+from visado.decisions.rules import UndefinedError, score, shipped
+from visado.plan.schema import ModelSpec, Rule
 
 
 def calibrator(truth, top, groups=None, min_classes=1, **target):
@@ -119,3 +120,15 @@ def test_the_bootstrap_of_tau_equals_a_plain_loop_over_patients():
         draws.append(lowest_within(truth[drawn], top[drawn, 0], 0.2))
     bounds = calibrator(truth, top, groups=np.arange(80) // 2, method="fpr", max_fpr=0.2).bootstrap(0.95)
     assert bounds[:, 0].tolist() == np.quantile(draws, [0.025, 0.975], method="nearest").tolist()
+
+
+@pytest.mark.parametrize("depth", [1, 2, 5])
+def test_the_leading_detections_decide_as_all_of_them_do(depth):
+    random = np.random.default_rng(depth)
+    case, label = np.sort(random.integers(0, 100, 1500)), random.integers(0, 2, 1500)
+    scores = score(Detections(100, case, label, random.random(1500)), ModelSpec(classes=["a", "b"]), (), 0)
+    images, rule = random.random(100) < 0.5, Rule(tau=0.5, min_detections=depth)
+    leading = scores.leading(depth, images)
+    assert len(leading.found.case) <= 2 * depth * images.sum()
+    for tau in random.random((50, 2)):
+        assert (leading.decide(tau, rule) == scores.decide(tau, rule))[images].all()

@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from visado.data.cases import read_cases
-from visado.data.files import list_images
+from visado.data.listing import list_folder
 from visado.errors import DataError
 from visado.plan.schema import Dataset, ModelSpec
 
@@ -41,7 +41,7 @@ def test_listing_skips_clutter_and_follows_links_without_looping(tmp_path):
     folder = touch(tmp_path / "images", ["b.JPG", "a/c.dcm", *clutter])
     (folder / "a/loop").symlink_to(folder)
     (folder / "linked").symlink_to(touch(tmp_path / "elsewhere", ["d.webp"]))
-    assert list_images(folder) == [folder / "a/c.dcm", folder / "b.JPG", folder / "linked/d.webp"]
+    assert list_folder(folder).ids == ["a/c.dcm", "b.JPG", "linked/d.webp"]
 
 
 @pytest.mark.parametrize(

@@ -40,6 +40,8 @@ def test_newly_missed_positives_come_first(project):
     }
     run = checked(project)
     assert [entry["estimate"] for entry in run.verdict["gates"]] == pytest.approx([4 / 44, 0.8, 0])
+    assert "more than max_score_diff on eyes-eye-" in run.output
+    assert "eyes-eye-" not in str(run.verdict)
     listed = [(row[0], row[-1]) for row in run.verdict["experiments"][0]["worst"]["rows"]]
     assert listed == [
         ("row 5", "newly missed"),

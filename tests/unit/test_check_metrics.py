@@ -102,6 +102,7 @@ def test_ungradable_images_count_as_errors_until_coverage_is_gated(project):
     }
     run = checked(project)
     assert counts(run.entry("all", "sensitivity")) == (198, 10, 40, 200)
+    assert "with 50 ungradable counted as wrong: 40 of 238 positives missed" in run.output
     assert run.entry("grades", "sensitivity", "1")["status"] == "FAIL"
     views = run.table("all", "Metrics")["sensitivity"]
     assert (views["worst case"]["estimate"], views["best case"]["estimate"]) == (198 / 238, 1)
@@ -242,3 +243,21 @@ def test_a_good_cohort_does_not_hide_a_failing_one(project):
         name: {"dataset": name, "rule": "low", "min": {"sensitivity": 0.8}} for name in ("good", "bad")
     }
     assert list(checked(project).statuses().values()) == ["PASS", "FAIL"]
+
+
+def test_a_classifiers_screening_figures_say_what_they_need(project):
+    project.add_classifier(each=1)
+    project.plan["gates"]["leaves"] = {"min": {"auc": 0.9}}
+    assert "needs `positive` and `negative`" in refused(project)
+    project.plan["datasets"]["leaves"] |= {"positive": ["red"], "negative": ["green", "blue"]}
+    project.plan["gates"]["leaves"]["min"]["macro_f1"] = 0.9
+    assert "give it a gate of its own" in refused(project)
+
+
+def test_a_failed_calibration_names_the_dataset_it_was_tried_on(project):
+    project.add_counts("few", tp=5, fp=0, fn=0, tn=5, role="calibration")
+    project.add_counts()
+    target = {"on": "few", "method": "fpr", "max_fpr": 0.02, "confidence": 0.95}
+    project.plan["rules"]["sure"] = {"calibrate": target}
+    project.plan["gates"]["g"] = {"dataset": "eyes", "rule": "sure", "min": {"mcc": 0.5}}
+    assert "in calibration on few, the data cannot support" in checked(project).output

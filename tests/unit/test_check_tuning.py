@@ -113,7 +113,7 @@ def test_sweeps_equal_plain_loops_and_cannot_release_alone(project):
     assert run.table("area", "Detections removed")["16"]["spot"] == ((top > 0) & (side < 4))[:, 0].sum()
     by_count = run.table("uniform", "AUC by")["count at the tau of rule low"]["auc"]["estimate"]
     assert by_count == pytest.approx(roc_auc_score(truth, (top >= 0.25).sum(axis=1)))
-    assert any("at min_area 999, the data cannot support" in line for line in run.verdict["limitations"])
+    assert any("at min_area 999, in calibration on eyes, the data" in x for x in run.verdict["limitations"])
 
 
 def test_a_tau_at_floor_is_left_out_and_all_at_floor_proves_nothing(project):

@@ -34,6 +34,10 @@ def test_copies_and_overlap_are_counted_and_a_leak_spoils_accuracy(project):
     run = checked(project)
     found = {name: run.entry("data", name)["estimate"] for name in (*NO_COPIES, "overlap")}
     assert found == {"duplicates": 3, "conflicting_duplicates": 1, "overlap": 2}
+    summary = next(
+        t for part in run.verdict["experiments"] for t in part["tables"] if t["title"] == "Findings"
+    )
+    assert repr(summary["rows"][0]) == "['duplicates', 3]"
     assert sorted(row["how"] for row in run.table("data", "Also in").values()) == [
         "identical file",
         "near copy",
@@ -114,3 +118,12 @@ def test_images_without_a_fingerprint_are_reported_as_not_checked(project):
         line for line in checked(project).verdict["limitations"] if "too small or featureless" in line
     ]
     assert [line.split(" images")[0] for line in unchecked] == ["tiny: 6", "leaves: 1"]
+
+
+def test_stored_cases_are_known_again_with_or_without_an_extension(project):
+    project.add_counts("seen", role="calibration")
+    ids = [f"seen-eye-{n}.png" for n in range(403)]
+    labels = project.write_csv("again.csv", ["id", "grade"], zip(ids, [1] * 201 + [0] * 202, strict=True))
+    project.plan["datasets"]["again"] = project.plan["datasets"]["seen"] | {"labels": labels, "role": "test"}
+    project.plan["gates"]["g"] = {"dataset": "again", "rule": "half", "min": {"sensitivity": 0.9}}
+    assert "403 of the images of again also occur in seen" in project.run().entry("g", "sensitivity")["doubt"]

@@ -182,6 +182,22 @@ def test_logits_are_matched_by_name_and_become_probabilities(read, text):
     )
 
 
+@pytest.mark.parametrize("header", ["Sick", "score", "logit"])
+def test_a_lone_score_speaks_for_the_second_of_two_classes(read, header):
+    logits = read(f"id,{header}\na,2.5\nb,-1\n", LOGITS, ["a", "b"]).values
+    np.testing.assert_allclose(logits, softmax([[0, 2.5], [0, -1]], axis=1))
+    assert read(f"id,{header}\na,0.75\n", PROBABILITIES, ["a"]).values.tolist() == [[0.25, 0.75]]
+
+
+def test_a_first_row_of_labels_is_not_lost_as_a_header(tmp_path):
+    labels, stored = tmp_path / "labels.csv", tmp_path / "p.csv"
+    labels.write_text("a,sikc\nb,well\n")
+    stored.write_text("id,well,sick\na.png,1,0\nb.png,1,0\n")
+    cases = read_cases("d", Dataset(labels=labels, predictions=stored), PROBABILITIES)
+    with pytest.raises(DataError, match="taken for a header, but 'a' is an image"):
+        read_predictions(stored, cases, PROBABILITIES)
+
+
 def test_probabilities_are_kept_exactly_unless_rounded(read):
     values = read("id,well,sick\na,0.30000001,0.7\nb,0.33,0.66\n", PROBABILITIES, ["a", "b"]).values
     assert values[0].tolist() == [0.30000001, 0.7]
@@ -192,6 +208,10 @@ def test_probabilities_are_kept_exactly_unless_rounded(read):
     ("text", "model", "message"),
     [
         ("id,well,sick\na,0.2,0.8\n", LOGITS, "not logits"),
+        ("id,sick\na,0.8\n", LOGITS, "not logits"),
+        ("id,sick\na,2\n", PROBABILITIES, "not probabilities"),
+        ("id,wel,sick\na,3,2\n", LOGITS, "lacks well"),
+        ("id,predicted,score\na,well,0.9\n", PROBABILITIES, "lacks well, sick"),
         ("id,well,sick\na,-1,2\n", PROBABILITIES, "row 2: the scores are not probabilities"),
         ("id,well,sick\na,0.2,0.3\n", PROBABILITIES, "sum to 1"),
         ("id,well,sick\na,nan,2\n", LOGITS, "row 2: a score"),

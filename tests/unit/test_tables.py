@@ -8,11 +8,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from visado.data import sheets
-from visado.data.tables import column_names, column_values, naming, read_table
+from visado.data.tables import naming, read_table
 from visado.errors import DataError
 
 IDS = ["007", "0709652336e2", "NA"]
 CLEAN = "id,grade\n007,0\n0709652336e2,2\nNA,1\n"
+
+
+def column_names(path):
+    table = read_table(path)
+    return [table.name(at) for at in table.used()]
+
+
+def column_values(path, name):
+    table = read_table(path, naming([name]))
+    return table.values(table.column(name))
 
 
 def saved(folder, text, name="labels.csv"):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from visado.data.files import id_key, split_suffix
 from visado.data.records import Probabilities
 from visado.errors import some
 from visado.evidence.study import Study
@@ -69,7 +70,7 @@ def _stored_keys(live: LiveStudy, dataset: str) -> list[str]:
     else:
         np.maximum.at(top := np.zeros(outputs.cases), outputs.case, outputs.score)
     return [
-        hashlib.sha256(f"{name} {score:.6f}".encode()).hexdigest() if score else ""
+        hashlib.sha256(f"{split_suffix(id_key(name))[0]} {score:.6f}".encode()).hexdigest() if score else ""
         for name, score in zip(live.cases(dataset).ids, top.tolist(), strict=True)
     ]
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from visado.analysis import screening
+from visado.errors import some
 from visado.plan import gate
 from visado.plan.schema import Plan, Rule
 from visado.plan.validate import require_binary, require_known
@@ -26,6 +27,13 @@ class DecisionGate(gate.Gate):
     def metrics(self, plan: Plan) -> Sequence[str]:
         return screening.FIGURES if self.screens(plan) else CLASS_FIGURES
 
+    def why_not(self, figure: str, plan: Plan) -> str:
+        if self.screens(plan) or figure.removesuffix(DROP) not in set(screening.FIGURES) - set(CLASS_FIGURES):
+            return super().why_not(figure, plan)
+        if plan.datasets[self.dataset].positive:
+            return f"{figure} is about flagging an image, not naming its class; give it a gate of its own"
+        return f"{figure} needs `positive` and `negative` under datasets.{self.dataset}"
+
     def classes_of(self, figure: str, plan: Plan) -> Sequence[str | None]:
         per_class = not self.screens(plan) and figure.removesuffix(DROP) in multiclass.PER_CLASS
         return plan.model.classes if per_class else [None]
@@ -35,9 +43,10 @@ class DecisionGate(gate.Gate):
 
     def validate_in(self, plan: Plan) -> None:
         if self.rule is None and not plan.model.is_classifier:
+            rules = some(plan.rules) or "(none is declared)"
             raise ValueError(
-                "`rule` is required for a detector. For a classifier, set `output` under [model] to "
-                "logits or probabilities"
+                f"`rule` is required for a detector; choose from: {rules}. "
+                "For a classifier, set `output` under [model] to logits or probabilities"
             )
         if self.screens(plan) and (self.needs_labels or plan.model.is_classifier):
             require_binary(plan, self.dataset)

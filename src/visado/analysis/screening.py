@@ -9,7 +9,7 @@ from visado.data.records import Outputs, Probabilities
 from visado.decisions.calibration import Calibrator, Thresholds
 from visado.decisions.cohort import Cohort
 from visado.decisions.folds import assign_folds
-from visado.decisions.rules import Scores, fixed_tau, positive_classes, score, unservable
+from visado.decisions.rules import Scores, UndefinedError, fixed_tau, positive_classes, score, unservable
 from visado.errors import PlanError
 from visado.evidence.study import Source, Study
 from visado.plan.schema import Rule
@@ -157,7 +157,11 @@ def _thresholds(study: Study, rule: Rule, reference: str | None) -> Thresholds:
         return Thresholds(fixed_tau(rule, classes), np.zeros(len(classes), bool))
     dataset = rule.calibrate.on
     require_servable(study, dataset, rule, study.outputs(dataset, reference))
-    fitted = calibrator(study, dataset, rule, reference).fit(np.ones((1, len(study.cohort(dataset))), bool))
+    everyone = np.ones((1, len(study.cohort(dataset))), bool)
+    try:
+        fitted = calibrator(study, dataset, rule, reference).fit(everyone)
+    except UndefinedError as reason:  # The gate that shows it may judge another dataset.
+        raise UndefinedError(f"in calibration on {dataset}, {reason}") from None
     return Thresholds(fitted.tau[0], fitted.at_floor[0])
 
 

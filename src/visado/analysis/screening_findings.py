@@ -46,6 +46,11 @@ def figures(assessed: Assessment, where: str, missed_labels: str = "", **fields:
     return made
 
 
+def as_errors(ungradable: np.ndarray) -> str:
+    """Without these words, the counts under a failure would not match the user's own."""
+    return f", with {ungradable.sum()} ungradable counted as wrong" if ungradable.any() else ""
+
+
 def commonest_miss(study: Study, dataset: str, found: Outcome) -> str:
     labels = unit_labels(study, dataset, found.cohort)
     missed = Counter(labels[found.cohort.truth & ~found.predicted].tolist())

@@ -9,6 +9,7 @@ from visado.analysis.gates import PairedGate
 from visado.analysis.units import require_labels
 from visado.data.records import Detections, Outputs
 from visado.decisions.matching import score_differences
+from visado.errors import some
 from visado.evidence.records import Chart, Findings
 from visado.evidence.study import Source, Study
 from visado.plan.schema import ModelSpec, Plan
@@ -53,6 +54,10 @@ def measure(study: Study, gate: Gate) -> Findings:
     pairing = paired.pair(study, gate, Source(gate.dataset, gate.against), Source(gate.dataset))
     differences = score_differences(old, new, min_score)
     furthest = f"the largest is on case {study.case_names(gate.dataset)[differences.argmax()]}"
+    if over := np.count_nonzero(differences > gate.max.get("max_score_diff", np.inf)):
+        ids = study.cases(gate.dataset).ids
+        named = (f"{ids[case]} ({differences[case]:.3g})" for case in np.argsort(-differences)[:over])
+        study.notes.append(f"{gate.name}: scores differ by more than max_score_diff on {some(named, 5)}")
     figures = [
         *paired.figures(study, gate, pairing),
         display.exact("max_score_diff", differences.max(), detail=furthest),

@@ -71,6 +71,7 @@ def measure(study: Study, gate: Gate) -> Findings:
         screening.tally(cohort, found.predicted, units & (fold_of == fold)) for fold in range(gate.folds)
     ]
     where = f"{gate.dataset}, rule {gate.rule}, out of fold"
+    where += screening_findings.as_errors(cohort.ungradable[units])
     misses = screening_findings.commonest_miss(study, gate.dataset, found)
     findings.answer = screening_findings.answer(pooled, "Out of fold, it") + _least_stable(findings.figures)
     findings.figures += [

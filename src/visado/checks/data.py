@@ -78,7 +78,8 @@ def measure(study: Study, gate: Gate) -> Findings:
     if "shortcut_auc" in gate.limited or (gate.report_only and labels is not None):
         _add_shortcut(study, gate.dataset, findings)
     summary = [
-        {"figure": f.metric, "value": f.estimate if f.exact else display.cell(f)} for f in findings.figures
+        {"figure": f.metric, "value": display.cell(f) if gate.is_fraction(f.metric) else int(f.estimate or 0)}
+        for f in findings.figures
     ]
     findings.tables.insert(0, display.records_table("Findings", summary))
     return findings
@@ -116,7 +117,7 @@ def _add_copies(findings: Findings, pairs: np.ndarray, names: list[str], labels:
             sets.setdefault(linked[case], []).append(case)
     surplus = sum(len(cases) - 1 for cases in sets.values())
     findings.answer = f"{surplus} of {len(names)} images are surplus copies."
-    findings.figures.append(display.exact("duplicates", surplus, detail=f"in {len(sets)} sets of copies"))
+    findings.figures.append(display.exact("duplicates", surplus, detail=f"sets of copies: {len(sets)}"))
     labelled = [[] if labels is None else sorted(set(labels[cases].tolist())) for cases in sets.values()]
     if labels is not None:
         findings.figures.append(

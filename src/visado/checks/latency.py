@@ -123,7 +123,7 @@ def measure(study: Study, gate: Gate) -> Findings:
         estimates["slowdown"] = samples.paired_ratio(
             ms, np.array(taken["reference_ms"]), study.plan.visado.confidence
         )
-    detail = f"{len(ms)} timings, scope {gate.scope}, {taken['threads']} threads"
+    detail = f"{len(ms)} timings, scope {gate.scope}, threads {taken['threads']}"
     support = Support(cases=len(ms), noun="timings")
     edges = np.histogram_bin_edges(np.concatenate(list(timings.values())), 30)
     rows = [

@@ -122,18 +122,22 @@ def _screening(study: Study, gate: Gate) -> Findings:
         worst=screening_findings.worst_errors(study, gate.dataset, found),
         methods=[screening_findings.METHOD],
     )
-    if gate.by is None:
-        misses = screening_findings.commonest_miss(study, gate.dataset, found)
-        findings.figures = screening_findings.figures(overall, _where(gate), misses, tau=found.tau, **stands)
-        return findings
-    for part, units in _parts(study, gate, screening.judged_units(study, gate.dataset, found.cohort)).items():
-        assessed = screening.assess(
-            found, found.worst_truth, units, study.sampling(found.cohort), gate.prevalence
-        )
+    cohort = found.cohort
+    for part, units in _parts(study, gate, screening.judged_units(study, gate.dataset, cohort)).items():
+        if part is None:
+            assessed, misses = overall, screening_findings.commonest_miss(study, gate.dataset, found)
+        else:
+            sampling = study.sampling(cohort)
+            assessed, misses = (
+                screening.assess(found, found.worst_truth, units, sampling, gate.prevalence),
+                "",
+            )
+        where = _where(gate, part) + screening_findings.as_errors(cohort.ungradable[units])
         findings.figures += screening_findings.figures(
-            assessed, _where(gate, part), slice=part, tau=found.tau, **stands
+            assessed, where, misses, slice=part, tau=found.tau, **stands
         )
-    _add_slice_table(findings, gate, ["sensitivity", "specificity", "mcc"])
+    if gate.by is not None:
+        _add_slice_table(findings, gate, ["sensitivity", "specificity", "mcc"])
     return findings
 
 
@@ -163,7 +167,8 @@ def _classes(study: Study, gate: Gate) -> Findings:
         assessed = (
             (estimates, matrix) if part is None else _assess_classes(study, gate, truth, values, chosen)
         )
-        findings.figures += classes.figures(*assessed, names, _where(gate, part), part, **stands)
+        where = _where(gate, part) + screening_findings.as_errors(cohort.ungradable[chosen])
+        findings.figures += classes.figures(*assessed, names, where, part, **stands)
     if gate.by is not None:
         _add_slice_table(findings, gate, ["accuracy", "macro_f1"])
     return findings

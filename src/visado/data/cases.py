@@ -43,6 +43,7 @@ def read_cases(
         groups=_groups(listing),
         columns=_columns(listing, labels),
         excluded=listings.redact([dataset.exclude[key] for key in dict.fromkeys(excluded.values())], listed),
+        id_header=listing.id_header,
     )
     if dataset.boxes is None:
         return cases

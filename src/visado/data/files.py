@@ -47,10 +47,6 @@ def list_files(folder: Path) -> list[str]:
     return sorted(names)
 
 
-def list_images(folder: Path) -> list[Path]:
-    return [folder / name for name in list_files(folder) if is_supported(name)]
-
-
 def is_supported(name: str) -> bool:
     return name.lower().endswith(IMAGE_SUFFIXES)
 

@@ -195,17 +195,20 @@ def check_repeats(listing: Listing, keys: Sequence[object] | None = None) -> Non
     )
 
 
+def check_header(id_header: str, images: Iterable[str], source: Path) -> None:
+    """A label table with no header would lose its first row in silence, if that row's label is misspelled."""
+    if id_header and Index([name for name in images if id_header in name]).find(id_header):
+        raise DataError(
+            f"The first row of the label table was taken for a header, but {id_header!r} is an image in "
+            f"{source}. Check that row's label, or add a header row."
+        )
+
+
 def find_files(listing: Listing, folder: Path) -> list[str]:
     """The file of each row of a table, relative to `folder`."""
     names = list_folder(folder).ids
     index = Index(names, root=folder.absolute().name)
-    if listing.id_header and Index([name for name in names if listing.id_header in name]).find(
-        listing.id_header
-    ):
-        raise DataError(
-            f"{listing.source}: the first row was taken for a header, but {listing.id_header!r} is an image. "
-            "Add a header row."
-        )
+    check_header(listing.id_header, names, folder)
     files: list[str] = []
     missing: list[str] = []
     doubled: list[str] = []

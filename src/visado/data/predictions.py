@@ -9,6 +9,7 @@ import numpy as np
 
 from visado.data.columns import LargeTable, Texts
 from visado.data.files import assign
+from visado.data.listing import check_header
 from visado.data.records import Cases, Detections, Outputs, Probabilities
 from visado.data.spelling import Vocabulary, as_number, fold_header
 from visado.data.tables import Table, at_rows
@@ -20,6 +21,7 @@ SIZE = ("img_w", "img_h")
 NO_DETECTION = -1
 _UNKNOWN = -2
 _SUM_TOLERANCE = 0.02  # Probabilities saved with two decimals miss 1 by about this much.
+_LONE_SCORE = ("score", "logit", "probability")  # As from a model, it speaks for the second of two classes.
 _ID_HEADER = re.compile(r"(image|img|file)?_?(id|name|path)?(_?code)?")
 
 
@@ -94,6 +96,11 @@ def _all_or_none(head: Table, names: Sequence[str]) -> Sequence[str]:
 
 def _class_columns(head: Table, model: ModelSpec, wanted: Sequence[str]) -> dict[int, int]:
     """Each class that a wide table has, to its column."""
+    if model.is_classifier and len(model.classes) == len(used := head.used()) == 2:
+        # Beside any other column, a lone score could be one of two logits, or the winner's confidence.
+        names = (fold_header(model.classes[1]), *_LONE_SCORE)
+        if fold_header(head.name(used[1])) in names:
+            return {1: used[1]}
     found = {name: head.find(name) for name in model.classes}
     if absent := [name for name in wanted if found[name] is None]:
         raise DataError(
@@ -119,6 +126,8 @@ def _read(
     ids, *others = columns.texts
     if not ids.codes.all():
         raise _fault(path, columns.lines[ids.codes == 0], "the id is empty. Every row needs one.")
+    # Joined files repeat their own header among the ids.
+    check_header(cases.id_header, (name for name in ids.values if name not in table.head.header), path)
     case_of = np.array([-1, *assign(path, ids.values[1:], cases.ids, list(excluded))], np.int32)
     if len(absent := np.setdiff1d(np.arange(len(cases)), case_of)):
         sample = f"Its first column has ids like {ids.values[1]}. " if len(ids.values) > 1 else ""
@@ -225,11 +234,23 @@ def _spread(rows: _Rows, label: np.ndarray, cases: Cases, model: ModelSpec) -> n
     return values.reshape(-1, classes)
 
 
+def _with_first_class(path: Path, second: np.ndarray, model: ModelSpec) -> np.ndarray:
+    if model.output == "probabilities":
+        return np.hstack([1 - second, second])
+    if ((second >= 0) & (second <= 1)).all():
+        raise DataError(
+            f'{path}: every score is within 0 to 1, so these are not logits. Set output = "probabilities".'
+        )
+    return np.hstack([np.zeros_like(second), second])
+
+
 def _probabilities(path: Path, values: np.ndarray, lines: np.ndarray, model: ModelSpec) -> Probabilities:
     if not (finite := np.isfinite(values).all(axis=1)).all():
         raise _fault(
             path, lines[~finite], "a score is empty or not a finite number, or the row is truncated."
         )
+    if values.shape[1] == 1:
+        values = _with_first_class(path, values, model)
     total = values.sum(axis=1, keepdims=True)
     proper = ((values >= 0) & (values <= 1)).all(axis=1) & (np.abs(total[:, 0] - 1) <= _SUM_TOLERANCE + 1e-9)
     if model.output == "logits":

@@ -30,6 +30,7 @@ class Cases:
     columns: dict[str, np.ndarray] = field(default_factory=dict)  # Text, under the names the plan uses.
     boxes: TrueBoxes | None = None
     excluded: list[str] = field(default_factory=list)  # One reason per image left out.
+    id_header: str = ""  # Private, since a header that is only presumed may be an id.
 
     def __len__(self) -> int:
         return len(self.rows)

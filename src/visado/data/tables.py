@@ -65,16 +65,6 @@ class Table:
         return [row.cells[at] for row in self.rows]
 
 
-def column_names(path: Path) -> list[str]:
-    table = read_table(path)
-    return [table.name(at) for at in table.used()]
-
-
-def column_values(path: Path, name: str) -> list[str]:
-    table = read_table(path, naming([name]))
-    return table.values(table.column(name))
-
-
 def naming(names: Iterable[str]) -> RowTest | None:
     """A test for the row that holds all these names."""
     wanted = set(map(fold_header, names))

@@ -101,6 +101,10 @@ class Calibrator:
         count = clusters.max() + 1
         random = np.random.RandomState(self._seed)
         step = max(1, CELLS_AT_ONCE // len(clusters))
+        if self._target.method in ("joint_fpr", "sensitivity"):
+            # Each draw applies the rule many times, so drop the detections that cannot change the search.
+            side = self._cohort.truth == (self._target.method == "sensitivity")
+            self._scores = self._scores.leading(self._rule.min_detections, side[self._cohort.unit_of])
         draws = []
         for done in range(0, BOOTSTRAP_DRAWS, step):
             picks = random.randint(count, size=(min(step, BOOTSTRAP_DRAWS - done), count))

@@ -39,6 +39,15 @@ class Scores:
             positive &= self.counted(tau) >= rule.min_detections
         return positive
 
+    def leading(self, depth: int, images: np.ndarray) -> "Scores":
+        """Only these images' `depth` highest detections of each class: all that counting to `depth` needs."""
+        found = self.found.where(images[self.found.case])
+        pair = found.case.astype(np.int64) * len(self.classes) + found.label
+        order = np.lexsort((-found.score, pair))
+        rank = np.arange(len(order)) - np.searchsorted(pair[order], pair[order])
+        # Column by column, the sum over classes in `decide` is several times faster.
+        return Scores(self.classes, found.where(order[rank < depth]), np.asfortranarray(self.top))
+
     def decide_without_each(self, tau: np.ndarray, rule: Rule) -> Iterator[np.ndarray]:
         """The decisions with each class in turn switched off."""
         fired = self.fired(tau)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
@@ -35,7 +35,6 @@ class LiveStudy(Study):
         super().__init__(plan)
         self.cache_folder = cache_folder
         self.pictures: dict[str, list[Picture]] = {}  # By gate, and only with show_images.
-        self.notes: list[str] = []  # For the terminal only, so they may name files.
         # Under -x: given the study so far and a dataset, may the pass over it stop?
         self.may_stop: Callable[[Study, str], bool] | None = None
         self._progress = progress
@@ -97,6 +96,15 @@ class LiveStudy(Study):
     def file_digests(self, dataset: str, cases: Sequence[int] | np.ndarray) -> list[str]:
         """The digests of a few cases, without a pass over all."""
         return list(self._read(dataset, cases, lambda data: hashlib.sha256(data).hexdigest()))
+
+    def counted(self, title: str, cases: Collection[int]) -> Iterator[int]:
+        """The cases, while the screen shows how many are done."""
+        from visado.inference.progress import Progress
+
+        with closing(Progress(self._progress, title, len(cases))) as progress:
+            for done, case in enumerate(cases, 1):
+                yield case
+                progress.show(done)
 
     def remember(self, parts: Sequence[Any], compute: Callable[[], Any]) -> Any:
         """A JSON value about the candidate, cached on disk under its identity and `parts`."""

@@ -45,6 +45,7 @@ class Study:
         self.known_digests: dict[str, list[str]] = {}
         self.known_outputs: dict[Source, Outputs] = {}
         self.observations: dict[str, Any] = {}
+        self.notes: list[str] = []  # For the terminal only, so they may name files.
         self._answers: dict[tuple[Callable, str], Any] = {}
 
     def once(self, function: Callable[Concatenate[Any, P], T], *args: P.args, **kwargs: P.kwargs) -> T:

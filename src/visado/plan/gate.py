@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
-from visado.errors import some
+from visado.errors import some, unknown
 from visado.plan.fields import GateOn, Number, Table
 
 if TYPE_CHECKING:
@@ -71,6 +71,10 @@ class Gate(Table):
     def figures(self, plan: Plan) -> Collection[str]:
         """The names that `min` and `max` may use."""
         raise NotImplementedError
+
+    def why_not(self, figure: str, plan: Plan) -> str:
+        """The message for a limit on anything but `figures`."""
+        return unknown("figure", figure, self.figures(plan))
 
     def slices(self, figure: str, study: Study) -> Sequence[str | None]:
         """One entry is judged per slice: a class, a column's value or a perturbation."""

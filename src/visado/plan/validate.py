@@ -33,7 +33,8 @@ def require_model(plan: Plan) -> None:
 
 def require_images(plan: Plan, dataset: str) -> None:
     if not dataset or plan.datasets[dataset].images is None:
-        raise ValueError("this check needs a `dataset` that has `images`")
+        lacking = f", and datasets.{dataset} has none" if dataset else ""
+        raise ValueError(f"this check needs a `dataset` that has `images`{lacking}")
 
 
 def validate(plan: Plan) -> None:
@@ -91,7 +92,8 @@ def _check_model(model: ModelSpec) -> None:
     if model.path is not None and model.preprocess is None:
         raise ValueError("`preprocess.resize` is required: stretch, letterbox or center-crop")
     if not model.classes:
-        raise ValueError("`classes` is required, since no metadata names them")
+        why = "no metadata names them" if model.path else "there is no `path` to a model file that names them"
+        raise ValueError(f"`classes` is required, since {why}")
     if len({name.strip().casefold() for name in model.classes}) < len(model.classes):
         raise ValueError("`classes` names a class twice")
     if model.is_classifier and (model.ignore or len(model.classes) < 2):
@@ -139,7 +141,8 @@ def _check_gate(gate: Gate, plan: Plan) -> None:
     if gate.report_only == bool(gate.limited):
         raise ValueError("give either limits (`min`, `max`) or report_only = true")
     for figure in gate.limited:
-        require_known("figure", figure, gate.figures(plan))
+        if figure not in gate.figures(plan):
+            raise ValueError(gate.why_not(figure, plan))
     for figure, limit in [*gate.min.items(), *gate.max.items()]:
         if abs(limit) > 1 and gate.is_fraction(figure):
             raise ValueError(f"{figure} is at most 1, so {limit:g} is no limit; write 2% as 0.02")
