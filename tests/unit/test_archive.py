@@ -68,6 +68,8 @@ def test_a_consistent_archive_verifies_whatever_its_verdict(failing, capsys):
         ("verdict.json", '"min": 0.96', '"min": 0.5', "screening sensitivity > min"),
         ("report.html", "below the floor", "above the floor", "report.html does not show"),
         ("summary.md", "FAIL", "PASS", "summary.md does not show"),
+        ("verdict.json", '"format": 1', '"format": 1, "approved": true', "approved: True was not written"),
+        ("verdict.json", '"visado": "', '"visado": "0.', "environment.json does not show"),
     ],
 )
 def test_an_edit_is_named_even_with_its_checksum_mended(failing, name, old, new, named):
@@ -88,6 +90,30 @@ def test_added_and_removed_files_are_named(failing):
     assert {"approval.txt is not in the manifest", "junit.xml is missing"} <= set(
         verify_archive(failing).faults
     )
+
+
+def test_an_added_file_is_named_even_if_the_manifest_lists_it(failing):
+    rewrite(failing, members(failing) | {"tables/approval.csv": b"no"})
+    edit(failing, "tables/approval.csv", "no", "yes")
+    assert verify_archive(failing).faults == ["tables/approval.csv was not written by the run"]
+
+
+def test_naming_another_release_does_not_let_the_report_show_another_verdict(failing, capsys):
+    for name in ("verdict.json", "environment.json"):
+        edit(failing, name, '"visado": "', '"visado": "0.')
+    edit(failing, "verdict.json", '"summary": "', '"summary": "All is well. ')
+    assert main(["verify", str(failing)]) == 0
+    assert capsys.readouterr().out.endswith("Its verdict is FAIL.\n")
+    edit(failing, "report.html", '"stamp">FAIL', '"stamp">PASS')
+    assert verify_archive(failing).faults == ["report.html does not show what verdict.json says"]
+
+
+def test_a_model_that_is_not_there_is_not_called_damaged(project, capsys):
+    project.add_classifier()
+    project.plan["gates"] = {"quality": {"min": {"accuracy": 0.9}}}
+    project.run()
+    assert main(["verify", "--model", "absent.onnx"]) == 1
+    assert "absent.onnx does not exist." in capsys.readouterr().out
 
 
 def test_what_is_not_an_archive_gets_one_message(failing, capsys, monkeypatch):
@@ -234,6 +260,7 @@ def test_history_names_every_weakened_gate(project):
         "Gate alarms was removed.",
     ]
     assert history["moved"]["rows"][0][3] == pytest.approx(-10 / 201)
+    assert b"alarms: specificity" in members(project.reports / "evidence.zip")["tables/history.csv"]
     assert "Gate alarms was removed." in (project.reports / "report.html").read_text()
     assert verify_archive(project.reports / "evidence.zip").faults == []
 

@@ -36,6 +36,8 @@ def derived_files(evidence: Evidence) -> dict[str, str]:
             files[f"tables/{stem}-{at}-{_slug(table.title)}.csv"] = table_csv(table)
         for at, chart in enumerate(part.charts, 1):
             files[f"figures/{stem}-{at}-{_slug(chart.title)}.svg"] = render_chart(chart)
+    if evidence.history:
+        files["tables/history.csv"] = table_csv(evidence.history.moved)
     if evidence.provenance:
         files["environment.json"] = evidence.provenance.model_dump_json(indent=1)
     return files

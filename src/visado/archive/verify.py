@@ -1,5 +1,6 @@
 """Recomputes an archive's figures and verdict from its per-case data, and names what disagrees."""
 
+import json
 import math
 from collections.abc import Iterator
 from itertools import islice
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 
 from visado import __version__
 from visado.archive.cases import read_study
-from visado.archive.package import Archive, covered, derived_files
+from visado.archive.package import MANIFEST, Archive, covered, derived_files
 from visado.errors import VisadoError
 from visado.evidence.records import Evidence, Provenance
 from visado.judging.assemble import assemble
@@ -18,6 +19,7 @@ from visado.report.document import render_document
 
 TOLERANCE = 1e-7
 MOST_FAULTS = 30
+OWN_FILES = (MANIFEST, "verdict.json", "plan.toml", "report.html", "pictures.json")
 NOT_RECOMPUTED = {"causes", "history", "provenance"}
 # Later releases may word and draw things differently, but these must always come out the same.
 FIGURES = {
@@ -55,8 +57,7 @@ def verify_archive(path: Path, model: Path | None = None) -> Verification:
         same_release = stored.provenance.visado == __version__
         try:
             faults += islice(_recompute(archive, stored, stored.provenance, same_release), MOST_FAULTS)
-            if same_release:
-                faults += islice(_redraw(archive, stored), MOST_FAULTS)
+            faults += islice((_redraw if same_release else _glance)(archive, stored), MOST_FAULTS)
         except Exception as error:  # Edited data can break the checks in any way.
             faults.append(f"the figures cannot be recomputed from plan.toml and data/: {error}")
     if model is not None:
@@ -82,8 +83,27 @@ def _redraw(archive: Archive, stored: Evidence) -> Iterator[str]:
         "\r\n", "\n"
     ):
         yield "report.html does not show what verdict.json says"
-    for name, content in derived_files(stored).items():
+    derived = derived_files(stored)
+    for name, content in derived.items():
         if name not in archive.names or archive.read(name) != content.encode():
+            yield f"{name} does not show what verdict.json says"
+    for name in archive.names:
+        if name not in (*derived, *OWN_FILES) and not name.startswith("data/"):
+            yield f"{name} was not written by the run"
+    written = json.loads(archive.read("verdict.json"))
+    for where, said, _ in _differences(written, stored.model_dump(mode="json"), ()):
+        yield f"verdict.json, {' > '.join(where)}: {said} was not written by the run"
+
+
+def _glance(archive: Archive, stored: Evidence) -> Iterator[str]:
+    """What holds in every release, so that naming another one does not switch the checks off."""
+    shown = {
+        "report.html": f'<p class="stamp">{stored.verdict}</p>',
+        "summary.md": f"## {stored.verdict}: ",
+        "environment.json": json.dumps(stored.provenance and stored.provenance.visado),
+    }
+    for name, text in shown.items():
+        if text.encode() not in archive.read(name):
             yield f"{name} does not show what verdict.json says"
 
 

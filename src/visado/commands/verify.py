@@ -20,9 +20,11 @@ def run(options: Namespace) -> int:
     except VisadoError as error:
         print(error, f"{options.archive} could not be verified.", sep="\n")
         return 1
+    summary = f" {evidence.summary}"
     if evidence.provenance and evidence.provenance.visado != __version__:
-        print("It is from another release, so its report, tables and figures are checked by checksum only.")
+        print("It is from another release, so its wording, tables and charts are checked by checksum only.")
+        summary = ""
     if options.model:
         print(f"{options.model} is the file that was judged.")
-    print(f"{options.archive} is consistent. Its verdict is {evidence.verdict}. {evidence.summary}")
+    print(f"{options.archive} is consistent. Its verdict is {evidence.verdict}.{summary}")
     return 0

@@ -71,6 +71,8 @@ def complete(spec: ModelSpec) -> ModelSpec:
 def _stamp(file: Path) -> tuple[int, ...]:
     try:
         status = file.stat()
+    except FileNotFoundError:
+        raise ModelError(f"{file} does not exist.", public="The model file does not exist.") from None
     except OSError as error:
         raise _unreadable(file, error) from error
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
