@@ -1,6 +1,7 @@
 """The explanations check, on synthetic images: a red or a green spot among spots of other colours."""
 
 import base64
+import io
 import shutil
 import tomllib
 from pathlib import Path
@@ -278,3 +279,10 @@ def test_a_trained_detector_fails_pointing_once_its_weights_are_shuffled(tmp_pat
             weights.CopyFrom(onnx.numpy_helper.from_array(rng.permuted(values), weights.name))
     onnx.save(model, tmp_path / "model.onnx")
     assert figures(study_of(tmp_path, text))["pointing"].high < 0.65
+
+
+def test_progress_is_shown(spots, monkeypatch):
+    monkeypatch.setattr("visado.inference.progress.LOG_SECONDS", 0)
+    log, plan = io.StringIO(), study_of(spots, plan_text("images = 3\nmin.faithfulness = 0")).plan
+    figures(LiveStudy(plan, spots / "cache", log))
+    assert "explaining spots" in log.getvalue() and "2/3" in log.getvalue()

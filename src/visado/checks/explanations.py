@@ -228,7 +228,7 @@ def _examine(
         )
 
     with Explainer(spec) as explainer:
-        return {case: examine(case) for case in recipes}
+        return {case: examine(case) for case in live.counted(f"explaining {dataset}", recipes)}
 
 
 def _picture(live: LiveStudy, gate: Gate, case: int, why: str, done: dict[str, Any]) -> Picture:

@@ -6,7 +6,6 @@ from dataclasses import asdict
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
-import joblib
 import numpy as np
 from threadpoolctl import threadpool_limits
 
@@ -15,6 +14,7 @@ from visado.explain.maps import Map
 from visado.explain.overlay import overlay
 from visado.explain.recipe import Measures, Method, Recipe
 from visado.inference import decoders, preprocess
+from visado.inference.machine import usable_cores
 from visado.inference.model import Model
 from visado.plan.schema import ModelSpec
 
@@ -30,7 +30,7 @@ class Explainer:
     def __init__(self, spec: ModelSpec) -> None:
         self.model = Model(spec, threads=1)
         self._grad_cams: dict[str | None, GradCam] = {}
-        self.pool = ThreadPoolExecutor(joblib.cpu_count())
+        self.pool = ThreadPoolExecutor(usable_cores())
         self._is_finding = np.isin(self.model.spec.classes, self.model.spec.findings)
 
     def __enter__(self) -> Self:
