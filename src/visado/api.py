@@ -58,7 +58,7 @@ def compare(
     import tomli_w
 
     from visado.drafting.settings import ModelFlags
-    from visado.drafting.twins import comparison_plan, require_a_detection
+    from visado.drafting.twins import comparison_plan, drop_unseen_classes, require_a_detection
     from visado.run.opening import open_plan
 
     document = comparison_plan(
@@ -69,7 +69,10 @@ def compare(
         plan = Path(scratch, "thresholds.toml")
         plan.write_text(tomli_w.dumps(document), encoding="utf-8")
         Path(scratch, "pytest.ini").write_text("[pytest]\n")
-        require_a_detection(open_plan(plan))
+        draft = open_plan(plan)
+        require_a_detection(draft)
+        drop_unseen_classes(document, draft, _cache(cache))
+        plan.write_text(tomli_w.dumps(document), encoding="utf-8")
         code = _pytest(
             ["-q"],
             {"reports": reports, "cache": _cache(cache)},

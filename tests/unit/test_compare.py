@@ -47,12 +47,20 @@ def test_a_faithful_export_passes_whatever_the_folder_holds(project, monkeypatch
     monkeypatch.setenv("PYTEST_ADDOPTS", "--collect-only")
     before = set(project.path.iterdir())
     assert main(["compare", "model.onnx", "new.onnx", *CLASSIFIER]) == 0
-    assert capfd.readouterr().out.splitlines()[-1].startswith("visado: PASS")
+    output = capfd.readouterr().out
+    assert output.splitlines()[-1].startswith("visado: PASS") and "says little" not in output
     assert {path.name for path in set(project.path.iterdir()) - before} == {"reports", ".visado"}
     assert statuses(api.verify("reports/evidence.zip", "new.onnx"))["contract_faults"] == "PASS"
 
 
-def test_swapped_classes_fail(project):
+def test_agreement_on_one_class_alone_is_pointed_out(project, capfd):
+    project.add_classifier(each=10)
+    save_colour_classifier("new.onnx", 12 * np.eye(3)[[0, 2, 1]])
+    main(["compare", "model.onnx", "new.onnx", *CLASSIFIER, "--images=leaves/red", "--max-flip-rate=0.5"])
+    assert "old answers class 0 on 10 of 10 images, so agreeing with it says little" in capfd.readouterr().out
+
+
+def test_swapped_classes_fail(project, capfd):
     project.add_classifier(each=10)
     save_colour_classifier("new.onnx", 12 * np.eye(3)[[1, 0, 2]])
     arguments = ["--reports", "out", "--cache", "kept", "--max-flip-rate", "0.1"]
@@ -61,6 +69,7 @@ def test_swapped_classes_fail(project):
     (flips,) = (entry for entry in verdict["gates"] if entry["metric"] == "flip_rate")
     assert (verdict["verdict"], flips["estimate"], flips["max"]) == ("FAIL", pytest.approx(2 / 3), 0.1)
     assert Path("kept").is_dir()
+    assert "decisions that flipped (reference, candidate)" in capfd.readouterr().out
 
 
 def test_a_new_file_that_cannot_be_read_fails(project):
@@ -70,12 +79,35 @@ def test_a_new_file_that_cannot_be_read_fails(project):
     assert (evidence.verdict, statuses(evidence)["contract_faults"]) == ("FAIL", "FAIL")
 
 
+def test_a_fault_in_the_old_file_names_that_file(project, capfd):
+    project.add_classifier(each=2)
+    save_colour_classifier("old.onnx", np.full((3, 3), np.nan))
+    assert main(["compare", "old.onnx", "model.onnx", *CLASSIFIER]) == 1
+    assert "old.onnx: The model's output" in capfd.readouterr().out
+
+
+def test_a_file_that_does_not_load_blames_no_image(project, capfd):
+    project.add_classifier(each=2)
+    save("new.onnx", [node("NoSuchOperator", ["x"], ["y"])], {})
+    assert main(["compare", "model.onnx", "new.onnx", *CLASSIFIER]) == 1
+    output = capfd.readouterr().out
+    assert "cannot load" in output and "photo-" not in output
+
+
 @pytest.mark.parametrize(("spot", "verdict"), [((0, 0, 3, 3.01), "PASS"), ((4, 0, 7, 3), "FAIL")])
 def test_boxes_are_compared_although_every_image_is_flagged(project, spot, verdict):
     project.add_classifier(each=70)
     evidence = api.compare(detector("old.onnx"), detector("new.onnx", spot), "leaves", **DETECTOR)
     assert statuses(evidence)["flip_rate"] == "PASS"
     assert evidence.verdict == statuses(evidence)["max_score_diff"] == verdict
+
+
+def test_a_list_of_detections_needs_no_class_names(project):
+    project.add_classifier(each=70)
+    flags = {"output": "yolo-end2end", "resize": "stretch"}
+    evidence = api.compare(detector("old.onnx"), detector("new.onnx"), "leaves", **flags)
+    assert evidence.verdict == "PASS"
+    assert evidence.provenance.models[0].settings["classes"] == "class 0, class 1"
 
 
 def test_images_in_which_nothing_is_found_prove_nothing(project):
@@ -98,6 +130,8 @@ def test_a_refusal_names_the_flags_and_retires_the_last_verdict(project, capsys)
     [
         (["--max-flip-rate", "2"], "write 2% as 0.02"),
         (["--images", "absent"], "absent"),
+        (["--output", "logit"], "--output: unknown layout 'logit'; did you mean 'logits'?"),
+        (["--mean", "[0.5, 0.5]"], "--mean takes 3 numbers"),
         (["--images", "empty"], "no image"),
     ],
 )
@@ -130,7 +164,6 @@ def test_each_model_keeps_its_own_metadata_and_borrows_what_it_lost(project):
         ("yolo-v8", {"y": (1, 7, 50)}, 3),
         ("yolo-v5", {"y": (1, 50, 7)}, 2),
         ("detr", {"logits": (1, 10, 8), "pred_boxes": (1, 10, 4)}, 7),
-        ("yolo-end2end", {"y": (1, 300, 6)}, None),
     ],
 )
 def test_classes_are_counted_where_the_shape_counts_them(project, output, shapes, count):

@@ -102,5 +102,6 @@ def test_predictions_of_a_classifier(run_test, project):
     run = run_test(
         "table = visado_predictions('leaves')",
         RECORD.format("table[['red', 'green', 'blue']].idxmax(axis=1).eq(table.label).sum()"),
+        above="pytestmark = pytest.mark.filterwarnings('error')",
     )
     assert (run.code, run.entry("own", "score")["estimate"]) == (0, 9), run.output

@@ -207,3 +207,18 @@ def test_maize_from_two_paths_to_a_pass(project, real_data):
     run = project.run(save=False)
     assert run.code == 0, run.output
     assert run.entry("accuracy", "macro_f1")["estimate"] == pytest.approx(0.9598, abs=0.005)
+
+
+def test_true_boxes_stand_in_for_labels(here, init):
+    graded(here)
+    (here.path / "boxes").mkdir()
+    for image in here.path.glob("set/photos/*"):
+        (here.path / "boxes" / f"{image.stem}.txt").write_text("0 0.25 0.25 0.5 0.5")
+    assert "--boxes" in init(f"detector.onnx set/photos {DETECTOR}")
+    assert "is for detectors" in init(f"model.onnx leaves {MODEL} --boxes boxes")
+    assert list(init(f"detector.onnx set/photos {DETECTOR} --boxes boxes")["gates"]) == [
+        "localisation",
+        "speed",
+        "file",
+    ]
+    assert here.run(save=False).verdict["gates"][0]["estimate"] == pytest.approx(1)

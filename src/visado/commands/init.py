@@ -35,6 +35,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="store_true",
         help="the model's classes are the class folders in sorted order, as in torchvision and Keras",
     )
+    group.add_argument("--boxes", type=Path, metavar="PATH", help="a YOLO label folder or a COCO JSON file")
     group.add_argument("--id", metavar="COLUMN", help="the column of image ids")
     group.add_argument("--label", metavar="COLUMN", help="the column of labels")
     group.add_argument("--group", metavar="COLUMN", help="the column of patients, or of other groups")

@@ -22,7 +22,12 @@ def dataset_table(
 ) -> tuple[dict[str, Any], list[str]]:
     """The table, and the distinct labels if they can be read yet. `classes` are a classifier's."""
     images, labels = _locate(options, missing)
-    keys: dict[str, Any] = {"images": images, "labels": labels, "group": options.group}
+    keys: dict[str, Any] = {
+        "images": images,
+        "labels": labels,
+        "boxes": options.boxes,
+        "group": options.group,
+    }
     values: list[str] = []
     if labels is not None:
         named = [name for name in (options.id, options.label, options.group) if name]
@@ -33,7 +38,8 @@ def dataset_table(
     elif images is not None and "--labels" not in missing:
         if options.id or options.label or options.group:
             raise PlanError("--id, --label and --group name columns of a label table; give it with --labels")
-        values = _folder_labels(images, missing)
+        if options.positive or not options.boxes:
+            values = _folder_labels(images, missing)
     found = sorted(set(unify(values)) - {""})
     keys |= _sides(options, found, Vocabulary(classes, indexed=True))
     return {key: value for key, value in keys.items() if value}, found
@@ -42,7 +48,7 @@ def dataset_table(
 def _locate(options: Namespace, missing: Missing) -> tuple[Path | None, Path | None]:
     """The image folder and the label table."""
     data, images, labels = options.data, options.images, options.labels
-    if absent := [path for path in (data, images, labels) if path and not path.exists()]:
+    if absent := [path for path in (data, images, labels, options.boxes) if path and not path.exists()]:
         raise DataError(f"{some(absent)} does not exist.")
     if not data.is_dir():
         if labels is not None:
@@ -72,7 +78,7 @@ def _folder_labels(images: Path, missing: Missing) -> list[str]:
         raise DataError(f"{images} holds no image.")
     labels = label_by_folder(listing).labels
     if labels is None:
-        missing["--labels"] = f"the label table, since {images} has no class folders"
+        missing["--labels"] = f"the label table, since {images} has no class folders; or a detector's --boxes"
     return labels or []
 
 

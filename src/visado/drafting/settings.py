@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from argparse import Action, ArgumentParser, Namespace
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, get_args
 
-from visado.errors import PlanError
+from visado.errors import PlanError, unknown
 
 if TYPE_CHECKING:
     from visado.inference.metadata import ModelInfo
@@ -51,7 +52,10 @@ def add_list(group: Any, flag: str, meaning: str, metavar: str, kind: type = str
 
     class Listed(Action):
         def __call__(self, parser: ArgumentParser, options: Namespace, words: Any, _: Any = None) -> None:
-            words = words[0].split(",") if len(words) == 1 else words
+            if kind is not str:  # Also in quotes, and as a plan writes them.
+                words = re.findall(r"[^\s,\[\]]+", " ".join(words))
+            elif len(words) == 1:
+                words = words[0].split(",")
             try:
                 values = [kind(word.strip(", ")) for word in words]
             except ValueError:
@@ -82,7 +86,7 @@ def add_model_arguments(parser: ArgumentParser) -> None:
 
 def model_table(flags: ModelFlags, infos: Sequence[ModelInfo], missing: Missing) -> dict[str, Any]:
     """For the first of `infos`. The others are its twins, and say what its own metadata has lost."""
-    from visado.plan.schema import ModelSpec
+    from visado.plan.schema import ModelSpec, Output
 
     def known(key: str) -> Any:
         return next(filter(None, (getattr(info, key) for info in infos)), None)
@@ -93,6 +97,8 @@ def model_table(flags: ModelFlags, infos: Sequence[ModelInfo], missing: Missing)
         preprocess["size"] = size
     table = {"output": known("output"), "classes": known("classes")}
     table |= flags.given("output", "output_name", "classes", "ignore")
+    if flags.output is not None and flags.output not in get_args(Output):
+        raise PlanError(f"--output: {unknown('layout', flags.output, get_args(Output))}")
     if not table["output"]:
         missing["--output"] = f"the layout, which a shape does not tell: {OUTPUTS}"
     elif table["output"] not in CLASSIFIERS:

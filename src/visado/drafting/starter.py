@@ -38,7 +38,9 @@ def starter_plan(options: Namespace) -> str:
             f"; or --classes-from-folders, if that order is {some(labels, 30)}" if has_class_folders else ""
         )
         missing["--classes"] = f"the class names, in the model's order{hint}"
-    if not is_classifier and not options.positive:
+    if is_classifier and options.boxes:
+        raise PlanError("--boxes is for detectors; a classifier needs --labels or class folders")
+    if not is_classifier and not options.positive and ("labels" in dataset or not options.boxes):
         whom = "the labels" if model["output"] else "if it is a detector, the labels"
         missing["--positive"] = f"{whom} that should be flagged" + (
             f", from: {some(labels, 30)}" * bool(labels)

@@ -1,6 +1,7 @@
 """The plan that `compare` runs, and the proof that its images can tell two models apart."""
 
 import math
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -10,8 +11,12 @@ import numpy as np
 
 from visado.data.cases import read_cases
 from visado.data.images import decode, read_bytes
+from visado.data.records import Detections
 from visado.drafting.settings import CLASSIFIERS, Missing, ModelFlags, model_table, require_nothing, tau_of
 from visado.errors import DataError, ModelError, PlanError
+from visado.evidence.live import LiveStudy
+from visado.evidence.study import Source
+from visado.inference.cache import make_cache_folder
 from visado.inference.metadata import ModelInfo, read_info
 from visado.inference.model import Model
 from visado.plan.schema import Plan
@@ -19,6 +24,7 @@ from visado.plan.schema import Plan
 # One box flags an image, so a flip rate sees neither the boxes that are lost beside it nor those that move.
 DETECTOR_SCORE_DIFF = 0.1
 CLASS_AXES = {"yolo-v8": (1, 4), "yolo-v5": (2, 5), "detr": (2, 1)}  # The axis, and its other entries.
+MOST_CLASSES = 2000  # More than LVIS has.
 
 
 def comparison_plan(
@@ -55,6 +61,23 @@ def comparison_plan(
     }
 
 
+def drop_unseen_classes(document: dict[str, Any], plan: Plan, cache: Path) -> None:
+    """Where no name or shape counts the classes, keep those up to the highest that a model gives."""
+    if plan.model.is_classifier or plan.model.classes[MOST_CLASSES - 1 :] != (f"class {MOST_CLASSES - 1}",):
+        return
+    keep_all = {"min_score": 0}  # A model's lowest rows must name a class too.
+    old = plan.references["old"].model_copy(update=keep_all)
+    wide = {"model": plan.model.model_copy(update=keep_all), "references": {"old": old}}
+    with suppress(OSError):
+        make_cache_folder(cache)
+    study = LiveStudy(plan.model_copy(update=wide), cache, sys.stderr)
+    with suppress(DataError, ModelError):  # The suite reports these.
+        found = study.load([Source("images"), Source("images", "old")])
+        highest = max(each.label.max(initial=0) for each in found if isinstance(each, Detections))
+        for table in (document["model"], document["references"]["old"]):
+            table["classes"] = table["classes"][: highest + 1]
+
+
 def require_a_detection(plan: Plan) -> None:
     """Where the old detector finds nothing, a new one that is blind would agree with it on every image."""
     old = plan.references["old"]
@@ -75,7 +98,7 @@ def require_a_detection(plan: Plan) -> None:
 
 
 def _class_count(output: str, output_name: str | None, infos: Sequence[ModelInfo]) -> int:
-    """By the first model whose outputs leave one answer, or 0."""
+    """By the first model whose outputs leave one answer, or 0. A list of detections has room for any."""
     for info in infos:
         ports = [port for port in info.outputs if output_name in (None, port.name)]
         if output in CLASSIFIERS:  # One logit stands for two classes.
@@ -87,7 +110,7 @@ def _class_count(output: str, output_name: str | None, infos: Sequence[ModelInfo
             sides = (port.shape[axis] or 0 for port in ports if len(port.shape) == 3)
             counts = {side - others for side in sides if side > others}
         else:
-            return 0
+            return MOST_CLASSES
         if len(counts) == 1:
             return counts.pop()
     return 0

@@ -91,8 +91,9 @@ def _only(spec: ModelSpec, raw: Raw, names: list[str], shape: tuple[int | None, 
     if not fitting:
         wanted = ", ".join(str(side or "N") for side in shape)
         found = some(f"{name} {values.dtype} {list(values.shape)}" for name, values in raw.items())
+        counted = "" if spec.output in ("yolo-end2end", "rt-detr") else f" with {len(spec.classes)} classes"
         raise refusal(
-            f'output = "{spec.output}" with {len(spec.classes)} classes needs a float output of shape '
+            f'output = "{spec.output}"{counted} needs a float output of shape '
             f"[{wanted}], but the model gives {found}. Check `output`, `classes` and `output_name`."
         )
     return fitting[0]

@@ -16,6 +16,7 @@ from visado.inference.cache import Cache
 from visado.inference.jobs import Describe, Job, Models, Subject, compute_all
 from visado.inference.machine import cpu_kind, usable_cores
 from visado.inference.progress import Progress
+from visado.inference.runtimes import NotLoaded
 
 if TYPE_CHECKING:
     from visado.inference.cluster import Cluster
@@ -108,6 +109,8 @@ class Engine:
                 return complete(case)
             except DataError as error:
                 return f"{paths[case]}: {error}"
+            except NotLoaded:
+                raise
             except ModelError as error:
                 raise ModelError(f"{error}\n  on {paths[case]}", error.public) from None
 

@@ -150,7 +150,10 @@ class Predict:
         raw = model.run(model.tensor(resized))
         if file_hashes(self._file) != self._hashes:  # Or the cache would keep one file's outputs for another.
             raise ModelError(MODEL_CHANGED, MODEL_CHANGED)
-        return model.decode(raw, subject.description()[:2]).tobytes()
+        try:
+            return model.decode(raw, subject.description()[:2]).tobytes()
+        except ModelError as error:  # A pass may run several models.
+            raise ModelError(f"{self._file}: {error}", error.public) from None
 
     def read(self, value: bytes) -> np.ndarray:
         if self.spec.is_classifier:

@@ -37,6 +37,10 @@ class Port:
         return self.shape[1:3] if self.channels_last else self.shape[2:4]
 
 
+class NotLoaded(ModelError):
+    """A fault that no image has a part in."""
+
+
 class Runtime(Protocol):
     def run(self, feeds: Mapping[str, np.ndarray]) -> list[np.ndarray]:
         """Every output, in the file's order. Several threads may call this at once."""
@@ -119,7 +123,7 @@ def installed(package: str) -> Path:
 
 
 def cannot(verb: str, path: Path, error: Exception) -> ModelError:
-    return ModelError(
+    return (NotLoaded if verb == "load" else ModelError)(
         f"The runtime cannot {verb} {path}: {str(error).strip()}",
         public=f"The runtime cannot {verb} the model.",
     )
@@ -130,4 +134,4 @@ def _not_used(provider: str, cause: str) -> ModelError:
         f"`providers` asks for {provider}, but the model would fall back from it: {cause}. "
         "Install the provider, or remove the key to judge the model on the CPU."
     )
-    return ModelError(message, public=message)
+    return NotLoaded(message, public=message)

@@ -68,7 +68,8 @@ def predictions_of(study: Study) -> Callable[..., pd.DataFrame]:
         known = {"id": cases.ids, "label": cases.labels, "positive": cases.positive, "group": cases.groups}
         images = pd.DataFrame({name: values for name, values in known.items() if values is not None})
         if isinstance(outputs, Probabilities):
-            return images.join(pd.DataFrame(outputs.values, columns=list(classes)), rsuffix="_probability")
+            columns = [f"{name}_probability" if name in images else name for name in classes]
+            return images.join(pd.DataFrame(outputs.values, columns=columns))
         found = pd.DataFrame(
             {"class": pd.Index(classes)[outputs.label], "score": outputs.score}, outputs.case
         )
