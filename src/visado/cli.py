@@ -5,10 +5,10 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from visado import __version__
 from visado.api import USAGE_ERROR
 from visado.commands import compare, init, schema, verify
 from visado.errors import VisadoError
+from visado.release import release
 
 INTERRUPTED = 2  # As in pytest.
 
@@ -23,7 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = Parser(
         prog="visado", description="Release gate for ONNX vision models. To run a plan, use pytest."
     )
-    parser.add_argument("--version", action="version", version=__version__)
+    parser.add_argument("--version", action="version", version=release())
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in (init, compare, verify, schema):
         command = commands.add_parser(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from argparse import Namespace
 from collections.abc import Callable, Generator
 from pathlib import Path
@@ -51,6 +52,8 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, object, object
     if hasattr(config.option, "numprocesses"):
         # One process holds the verdict. Inference uses every core anyway, and timings need a quiet machine.
         config.option.numprocesses, config.option.distload = 0, False
+    # Inherited when another project's test starts this run. pytest-benchmark would then time nothing.
+    os.environ.pop("PYTEST_XDIST_WORKER", None)
     status = yield
     run = config.pluginmanager.get_plugin(RUN_PLUGIN)
     return status if status in ABORTED or (run and run.passed) else pytest.ExitCode.TESTS_FAILED

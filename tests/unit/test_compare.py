@@ -53,11 +53,13 @@ def test_a_faithful_export_passes_whatever_the_folder_holds(project, monkeypatch
     assert statuses(api.verify("reports/evidence.zip", "new.onnx"))["contract_faults"] == "PASS"
 
 
-def test_agreement_on_one_class_alone_is_pointed_out(project, capfd):
+def test_agreement_on_one_class_alone_passes_only_if_the_scores_agree_too(project, capfd):
     project.add_classifier(each=10)
-    save_colour_classifier("new.onnx", 12 * np.eye(3)[[0, 2, 1]])
-    main(["compare", "model.onnx", "new.onnx", *CLASSIFIER, "--images=leaves/red", "--max-flip-rate=0.5"])
-    assert "old answers class 0 on 10 of 10 images, so agreeing with it says little" in capfd.readouterr().out
+    save_colour_classifier("new.onnx", 3 * np.eye(3)[[0, 2, 1]])
+    flags = [*CLASSIFIER, "--images=leaves/red", "--max-flip-rate=0.5"]
+    assert main(["compare", "model.onnx", "new.onnx", *flags]) == 1
+    assert "old answers class 0 on 10 of 10 images and the scores differ" in capfd.readouterr().out
+    assert main(["compare", "model.onnx", "model.onnx", *flags]) == 0
 
 
 def test_swapped_classes_fail(project, capfd):

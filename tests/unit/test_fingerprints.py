@@ -5,7 +5,14 @@ import numpy as np
 import pytest
 from scipy.sparse.csgraph import connected_components
 
-from visado.data.fingerprints import LENGTH, MIN_SIMILARITY, find_copies, fingerprint, similarity
+from visado.data.fingerprints import (
+    LENGTH,
+    MIN_SIMILARITY,
+    MIN_SIMILARITY_WITHIN,
+    find_copies,
+    fingerprint,
+    similarity,
+)
 from visado.data.images import decode, read_bytes
 from visado.data.perturbations import perturb
 from visado.example.fundus import draw_eye
@@ -90,8 +97,10 @@ def test_the_closest_copy_is_named():
 def test_the_pairs_connect_the_same_sets_as_the_whole_matrix():
     rng = np.random.default_rng(0)
     # Noise of this size puts the copies of one source on both sides of the threshold, so sets form chains.
-    prints = (random_stack(120)[rng.integers(0, 120, 700)] * 0.5 + random_stack(700, 1) * 0.3).astype(np.int8)
-    count, expected = connected_components(similarity(prints, prints) >= MIN_SIMILARITY)
+    prints = (random_stack(120)[rng.integers(0, 120, 700)] * 0.5 + random_stack(700, 1) * 0.17).astype(
+        np.int8
+    )
+    count, expected = connected_components(similarity(prints, prints) >= MIN_SIMILARITY_WITHIN)
     pairs = find_copies(prints)
     graph = np.zeros((700, 700), bool)
     graph[*pairs.T] = True

@@ -7,7 +7,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from visado import __version__
 from visado.archive.cases import read_study
 from visado.archive.package import MANIFEST, Archive, covered, derived_files
 from visado.errors import VisadoError
@@ -15,6 +14,7 @@ from visado.evidence.records import Evidence, Provenance
 from visado.judging.assemble import assemble
 from visado.judging.registry import gate_type
 from visado.plan.load import parse_plan
+from visado.release import release
 from visado.report.document import render_document
 
 TOLERANCE = 1e-7
@@ -54,7 +54,7 @@ def verify_archive(path: Path, model: Path | None = None) -> Verification:
         faults, stored = archive.checksum_faults(), archive.evidence()
         if stored.provenance is None:
             raise VisadoError(f"{path}: verdict.json has no provenance")
-        same_release = stored.provenance.visado == __version__
+        same_release = stored.provenance.visado == release()
         try:
             faults += islice(_recompute(archive, stored, stored.provenance, same_release), MOST_FAULTS)
             faults += islice((_redraw if same_release else _glance)(archive, stored), MOST_FAULTS)

@@ -15,6 +15,9 @@ from visado.evidence.study import Source, Study
 from visado.plan.schema import ModelSpec, Plan
 from visado.plan.validate import require_images, require_known
 
+NEARLY_ALL = 0.9
+CLOSE_SCORES = 0.1
+
 
 class Gate(PairedGate):
     question = "Does the model decide as its reference does, and is it no worse?"
@@ -62,6 +65,8 @@ def measure(study: Study, gate: Gate) -> Findings:
         *paired.figures(study, gate, pairing),
         display.exact("max_score_diff", differences.max(), detail=furthest),
     ]
+    if "max_score_diff" not in gate.max and not gate.needs_labels and differences.max() > CLOSE_SCORES:
+        figures[0].doubt = _one_sided(old, gate.against, plan.model)
     rows = [
         {"figure": f.metric, "class": f.slice or "", "value": display.cell(f), "basis": f.basis or ""}
         for f in figures
@@ -88,6 +93,20 @@ def measure(study: Study, gate: Gate) -> Findings:
         ],
         worst=paired.flipped_cases(study, gate.dataset, pairing),
         methods=[paired.METHOD],
+    )
+
+
+def _one_sided(old: Outputs, name: str, model: ModelSpec) -> str | None:
+    """With the wrong preprocessing a classifier gives one answer, and so does a broken copy of it."""
+    if isinstance(old, Detections):
+        return None
+    answers = np.bincount(old.values.argmax(axis=1))
+    if answers.max() < NEARLY_ALL * answers.sum():
+        return None
+    return (
+        f"{name} answers {model.classes[answers.argmax()]} on {answers.max()} of {answers.sum()} images "
+        "and the scores differ, so agreeing with it says little. "
+        "Check the preprocessing, and use images of every class"
     )
 
 

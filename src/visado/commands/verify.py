@@ -3,8 +3,9 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from visado import __version__, api
+from visado import api
 from visado.errors import VisadoError
+from visado.release import release
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -21,7 +22,7 @@ def run(options: Namespace) -> int:
         print(error, f"{options.archive} could not be verified.", sep="\n")
         return 1
     summary = f" {evidence.summary}"
-    if evidence.provenance and evidence.provenance.visado != __version__:
+    if evidence.provenance and evidence.provenance.visado != release():
         print("It is from another release, so its wording, tables and charts are checked by checksum only.")
         summary = ""
     if options.model:

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
-from visado import __version__
 from visado.data.fingerprints import fingerprint
 from visado.data.images import Image, decode
 from visado.data.perturbations import perturb
@@ -22,6 +21,7 @@ from visado.inference.machine import keep_opencv_serial
 from visado.inference.metadata import file_hashes
 from visado.inference.model import Model
 from visado.inference.runtimes import runtime_version
+from visado.release import release
 
 if TYPE_CHECKING:
     from visado.plan.schema import ModelSpec
@@ -175,7 +175,7 @@ def model_identity(spec: ModelSpec) -> str:
 
 @cache
 def software() -> list[str]:
-    return [__version__, *(found.version for name in PIXEL_LIBRARIES for found in distributions(name=name))]
+    return [release(), *(found.version for name in PIXEL_LIBRARIES for found in distributions(name=name))]
 
 
 def compute_all(subject: Subject, jobs: Sequence[Job], models: Models) -> list[bytes]:

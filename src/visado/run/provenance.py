@@ -7,11 +7,11 @@ from datetime import UTC, datetime
 from importlib.metadata import distributions
 from pathlib import Path
 
-from visado import __version__
 from visado.errors import ModelError
 from visado.evidence.records import ModelFile, Provenance
 from visado.inference.machine import cpu_name
 from visado.plan.schema import ModelSpec, Plan
+from visado.release import release
 
 PACKAGES = ("pytest", "numpy", "scipy", "pandas", "scikit-learn")
 MODEL_PACKAGES = (
@@ -37,7 +37,7 @@ def provenance(plan: Plan, path: Path) -> Provenance:
         environment.update((name, found.version) for found in distributions(name=name))
     return Provenance(
         started=datetime.now(UTC).isoformat(timespec="seconds"),
-        visado=__version__,
+        visado=release(),
         plan_sha256=hashlib.sha256(path.read_bytes()).hexdigest(),
         git_commit=_git_commit(path.parent),
         models=models,
