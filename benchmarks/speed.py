@@ -266,6 +266,7 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+", choices=JOBS, default=JOBS)
     parser.add_argument("--images", type=int, default=STUDY_IMAGES // 10)
     options = parser.parse_args()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An editable install would compile itself on every run.
     bench = Bench(options.work.resolve(), options.images)
     print("| Job | visado | Baseline | Its time | Speed-up |\n|---|---|---|---|---|")
     for name in options.only:

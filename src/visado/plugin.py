@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from argparse import Namespace
 from collections.abc import Callable, Generator
@@ -72,6 +73,7 @@ def pytest_configure(config: pytest.Config) -> None:
     _retire(options, start)
     from visado.run.session import PlanRun
 
+    gc.freeze()  # The libraries' objects last as long as the process; sweeping them costs 0.3 s a run.
     config.pluginmanager.register(
         PlanRun(config, plan, _reports(options, start), _cache(options, start)), RUN_PLUGIN
     )
