@@ -103,7 +103,7 @@ def tiny_pngs(folder, count):
 
 @made_once
 def yolo26s(path):
-    """Batch norms are settled and the scores lifted, so that it lists some dozens of boxes an image."""
+    """Batch norms are settled and the scores lifted, so that it lists some 290 boxes an image."""
     os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false")
     import torch
     from ultralytics import YOLO
