@@ -67,6 +67,7 @@ def test_a_consistent_archive_verifies_whatever_its_verdict(failing, capsys):
         ("verdict.json", '"verdict": "FAIL"', '"verdict": "PASS"', "verdict: it says 'PASS'"),
         ("verdict.json", '"min": 0.96', '"min": 0.5', "screening sensitivity > min"),
         ("report.html", "below the floor", "above the floor", "report.html does not show"),
+        ("report.html", "<body>", "<body><h1>Approved</h1>", "report.html does not show"),
         ("summary.md", "FAIL", "PASS", "summary.md does not show"),
         ("verdict.json", '"format": 1', '"format": 1, "approved": true', "approved: True was not written"),
         ("verdict.json", '"visado": "', '"visado": "0.', "environment.json does not show"),
@@ -166,7 +167,8 @@ def test_users_text_survives_and_stays_text(project):
     assert project.run().code == 0
     files = members(project.reports / "evidence.zip")
     assert verify_archive(project.reports / "evidence.zip").faults == []
-    assert not re.search(rb"<script>alert|<blink>|\[<script>|&lt;script&gt;-", files["report.html"])
+    for page in (files["report.html"], (project.reports / "report.html").read_bytes()):
+        assert not re.search(rb"<script>alert|<blink>|\[<script>|&lt;script&gt;-", page)
     assert not any(
         re.search(rb"(?m)(^|,)=1", content) for name, content in files.items() if name.endswith(".csv")
     )
@@ -208,7 +210,7 @@ def test_nothing_private_reaches_what_is_shared(project, monkeypatch, broken):
     assert "photo-1" in run.output
     assert "smith0" in (project.reports / "private" / "cases.csv").read_text()
     shared = members(project.reports / "evidence.zip")
-    shared |= {path.name: path.read_bytes() for path in project.reports.glob("*.*") if path.suffix != ".zip"}
+    shared |= {path: path.read_bytes() for path in project.reports.glob("*.*") if path.suffix != ".zip"}
     names = [
         re.escape(text) for text in (str(project.path), f"/{getpass.getuser()}/", f">{socket.gethostname()}<")
     ]
@@ -227,12 +229,13 @@ def test_the_way_to_a_plan_elsewhere_stays_out_of_the_page(project):
     assert project.path.name not in page
 
 
-def test_images_are_shown_only_on_request(project):
+@pytest.mark.parametrize("flags", [(), ("-p", "no:html")])
+def test_images_are_shown_only_on_request(project, flags):
     project.add_classifier()
     save_colour_classifier(project.path / "model.onnx", [[9, 9, 0], [0, 0, 0], [0, 0, 9]])
     project.plan["gates"]["quality"] = {"min": {"accuracy": 0.3}}
     project.plan["visado"]["show_images"] = True
-    project.run()
+    project.run(*flags)
     assert 0 < (project.reports / "report.html").read_text().count("image/jpeg;base64,/9j") <= 24
     assert "/9j/" not in (project.reports / "verdict.json").read_text()
     assert verify_archive(project.reports / "evidence.zip").faults == []

@@ -16,6 +16,7 @@ from visado.errors import VisadoError
 from visado.evidence.records import FORMAT, Evidence, Picture
 from visado.evidence.study import Study
 from visado.report.charts import render_chart
+from visado.report.document import render_page
 from visado.report.exports import junit_xml, summary_markdown, table_csv
 
 MANIFEST = "manifest.json"
@@ -26,9 +27,13 @@ Pictures = Mapping[str, Sequence[Picture]]
 PICTURES = TypeAdapter(dict[str, list[Picture]])
 
 
-def derived_files(evidence: Evidence) -> dict[str, str]:
-    """The files that follow from the evidence alone."""
-    files = {"summary.md": summary_markdown(evidence), "junit.xml": junit_xml(evidence)}
+def derived_files(evidence: Evidence, pictures: Pictures) -> dict[str, str]:
+    """The files that follow from the evidence alone, so that every byte of them can be checked."""
+    files = {
+        "report.html": render_page(evidence, pictures),
+        "summary.md": summary_markdown(evidence),
+        "junit.xml": junit_xml(evidence),
+    }
     parts = [("overview", evidence.overview), *((part.gate, part) for part in evidence.experiments)]
     for number, (name, part) in enumerate(parts):
         stem = f"{number:02}-{_slug(name)}"

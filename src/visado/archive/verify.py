@@ -15,11 +15,10 @@ from visado.judging.assemble import assemble
 from visado.judging.registry import gate_type
 from visado.plan.load import parse_plan
 from visado.release import release
-from visado.report.document import render_document
 
 TOLERANCE = 1e-7
 MOST_FAULTS = 30
-OWN_FILES = (MANIFEST, "verdict.json", "plan.toml", "report.html", "pictures.json")
+OWN_FILES = (MANIFEST, "verdict.json", "plan.toml", "pictures.json")
 NOT_RECOMPUTED = {"causes", "history", "provenance"}
 # Later releases may word and draw things differently, but these must always come out the same.
 FIGURES = {
@@ -79,11 +78,7 @@ def _recompute(
 
 
 def _redraw(archive: Archive, stored: Evidence) -> Iterator[str]:
-    if render_document(stored, archive.pictures()) not in archive.read("report.html").decode().replace(
-        "\r\n", "\n"
-    ):
-        yield "report.html does not show what verdict.json says"
-    derived = derived_files(stored)
+    derived = derived_files(stored, archive.pictures())
     for name, content in derived.items():
         if name not in archive.names or archive.read(name) != content.encode():
             yield f"{name} does not show what verdict.json says"

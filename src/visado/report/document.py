@@ -17,9 +17,9 @@ def render_document(evidence: Evidence, pictures: Mapping[str, Sequence[Picture]
     return render("document.html", **_values(evidence, pictures))
 
 
-def render_page(evidence: Evidence) -> str:
-    """The same document as a whole page, for a run that never reached pytest-html."""
-    return render("page.html", **_values(evidence, {}))
+def render_page(evidence: Evidence, pictures: Mapping[str, Sequence[Picture]] | None = None) -> str:
+    """The same document as a whole page, for the archive and for a run without pytest-html."""
+    return render("page.html", **_values(evidence, pictures or {}))
 
 
 @dataclass(frozen=True)

@@ -29,11 +29,10 @@ OPERATING_POINTS = """\
 
 def publish(folder: Path, study: LiveStudy, ledger: Ledger, evidence: Evidence) -> None:
     """report.html is already there."""
-    derived = derived_files(evidence)
+    derived = derived_files(evidence, study.pictures)
     verdict = evidence.model_dump_json(indent=1)
     texts = {"verdict.json": verdict, "plan.toml": redacted_toml(study.plan), **derived}
     members: dict[str, Iterable[bytes]] = {name: [text.encode()] for name, text in texts.items()}
-    members["report.html"] = [(folder / "report.html").read_bytes()]
     if study.pictures:
         members["pictures.json"] = [PICTURES.dump_json(study.pictures)]
     with replacing(folder / "evidence.zip") as file:

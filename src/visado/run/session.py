@@ -212,7 +212,7 @@ class PlanRun:
         if self._page:
             page = self._page.complete(render_document(evidence, self.study.pictures))
         else:
-            page = render_page(evidence)
+            page = render_page(evidence, self.study.pictures)
         folder.write_texts(self._reports, {"report.html": page})
         publish(self._reports, self.study, self._ledger, evidence)
         if self._page:
