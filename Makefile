@@ -9,10 +9,10 @@ accept: .venv/.product  ## Run the built-in example.
 	$(BIN)/pytest
 
 test: .venv/.test  ## Run the product's own quick tests.
-	$(BIN)/pytest tests/unit -n auto -m "not ($(HEAVY))"
+	$(BIN)/pytest tests/unit tests/e2e -n auto -m "not ($(HEAVY))"
 
 test-all: test .venv/.peers  ## Then those that need real data, Chromium, torch or minutes.
-	$(BIN)/pytest tests/unit -n auto --dist loadgroup -rs -m "$(HEAVY)"
+	$(BIN)/pytest tests/unit tests/e2e -n auto --dist loadgroup -rs -m "$(HEAVY)"
 
 lint: .venv/.test
 	$(BIN)/ruff check .

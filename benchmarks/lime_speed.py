@@ -21,12 +21,12 @@ import numpy as np
 from lime.lime_image import LimeImageExplainer
 from scipy.special import softmax
 
-from visado.data.images import decode, read_bytes
-from visado.explain import quality
-from visado.explain.explainer import Explainer, Subject
-from visado.explain.maps import Map, superpixels
-from visado.explain.recipe import Recipe
-from visado.inference.model import Model
+from visado.checks.explanations import quality
+from visado.checks.explanations.explainer import Explainer, Subject
+from visado.checks.explanations.maps import Map, superpixels
+from visado.checks.explanations.recipe import Recipe
+from visado.images.decoding import decode, read_bytes
+from visado.models.pipeline import Model
 from visado.plan.schema import ModelSpec, Preprocess
 
 IMAGENET = Preprocess(resize="stretch", mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from visado.errors import PlanError, VisadoError
-from visado.run import folder
+from visado.session import folder
 
 if TYPE_CHECKING:
     from visado.evidence.records import Evidence
@@ -59,7 +59,7 @@ def compare(
 
     from visado.drafting.settings import ModelFlags
     from visado.drafting.twins import comparison_plan, drop_unseen_classes, require_a_detection
-    from visado.run.opening import open_plan
+    from visado.session.opening import open_plan
 
     document = comparison_plan(
         Path(old), Path(new), Path(images), ModelFlags(**model), max_flip_rate, max_score_diff
@@ -84,7 +84,7 @@ def compare(
 
 def verify(archive: AnyPath, model: AnyPath | None = None) -> Evidence:
     """The archive's evidence, whatever its verdict. If it is not consistent, VisadoError names each fault."""
-    from visado.archive.verify import verify_archive
+    from visado.session.verification import verify_archive
 
     checked = verify_archive(Path(archive), None if model is None else Path(model))
     if checked.faults:
@@ -124,8 +124,8 @@ def _pytest(arguments: Sequence[str], options: Mapping[str, Path | None], **proc
 def _raise_fault_of(plan: Path, model: Path | None, cache: Path) -> None:
     """Meet here what made pytest refuse the plan, so that the caller gets the error itself."""
     from visado.evidence.live import LiveStudy
-    from visado.judging.entries import required_entries
-    from visado.run.opening import check_stored_predictions, open_plan
+    from visado.session.opening import check_stored_predictions, open_plan
+    from visado.verdict.entries import required_entries
 
     try:
         study = LiveStudy(open_plan(plan, model), cache, sys.stderr)

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from visado.run.locate import ABORTED, RUN_PLUGIN, current_run, find_plan, likely_targets, only_looks
+from visado.session.locate import ABORTED, RUN_PLUGIN, current_run, find_plan, likely_targets, only_looks
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from visado.run.custom import Recorder
+    from visado.session.recorder import Recorder
 
 OPTIONS = {
     "model": ("FILE", "judge this file under the same plan"),
@@ -71,7 +71,7 @@ def pytest_configure(config: pytest.Config) -> None:
             )
         return
     _retire(options, start)
-    from visado.run.session import PlanRun
+    from visado.session.run import PlanRun
 
     gc.freeze()  # The libraries' objects last as long as the process; sweeping them costs 0.3 s a run.
     config.pluginmanager.register(
@@ -86,7 +86,7 @@ def plan_of(config: pytest.Config) -> Path | None:
 @pytest.fixture
 def gate(request: pytest.FixtureRequest) -> Recorder:
     """Records a figure of a `custom` gate: gate.record("name", "figure", estimate, low, high)."""
-    from visado.run.custom import Recorder
+    from visado.session.recorder import Recorder
 
     return Recorder(current_run(request), request.node.nodeid)
 
@@ -94,7 +94,7 @@ def gate(request: pytest.FixtureRequest) -> Recorder:
 @pytest.fixture(scope="session")
 def visado_predictions(request: pytest.FixtureRequest) -> Callable[..., pd.DataFrame]:
     """Gives the cached outputs on a dataset as a DataFrame: visado_predictions("name")."""
-    from visado.run.custom import predictions_of
+    from visado.session.recorder import predictions_of
 
     return predictions_of(current_run(request).study)
 
@@ -117,8 +117,8 @@ def _spare_benchmark_folder(options: Namespace) -> None:
 def _retire(options: Namespace, start: Path) -> None:
     if only_looks(options):
         return
-    from visado.run.folder import retire
-    from visado.run.html import own_page
+    from visado.session.folder import retire
+    from visado.session.html import own_page
 
     folder = _reports(options, start)
     try:

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from visado.data.records import Detections, TrueBoxes
+from visado.datasets.cases import TrueBoxes
 from visado.errors import DataError
 from visado.stats.average_precision import Matches
+from visado.tasks.detection.detections import Detections
 
 MOST_DETECTIONS = 300
 IOU_THRESHOLDS = 10  # COCO's 0.50, 0.55, ... 0.95.

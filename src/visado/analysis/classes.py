@@ -7,11 +7,12 @@ import numpy as np
 
 from visado.analysis import display
 from visado.analysis.units import require_labels
-from visado.data.records import Outputs, Probabilities
 from visado.evidence.records import Chart, Figure, Series, Support, Table
 from visado.evidence.study import Study
 from visado.stats import multiclass
 from visado.stats.estimate import Estimate
+from visado.tasks.classification.probabilities import Probabilities
+from visado.tasks.outputs import Outputs
 
 Estimates = Mapping[tuple[str, int | None], Estimate]
 

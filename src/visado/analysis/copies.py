@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from visado.data.files import id_key, split_suffix
-from visado.data.records import Probabilities
+from visado.datasets.files import id_key, split_suffix
 from visado.errors import some
 from visado.evidence.study import Study
+from visado.tasks.classification.probabilities import Probabilities
 
 if TYPE_CHECKING:
     from visado.evidence.live import LiveStudy
@@ -87,7 +87,7 @@ def _equal_pairs(keys: list[str], other_keys: list[str]) -> list[tuple[int, int]
 
 
 def _find_shared(live: LiveStudy, dataset: str, other: str) -> list[Shared]:
-    from visado.data.fingerprints import find_copies
+    from visado.images.fingerprints import find_copies
 
     cases, others = live.cases(dataset), live.cases(other)
     ways = {}
@@ -109,7 +109,7 @@ def _find_shared(live: LiveStudy, dataset: str, other: str) -> list[Shared]:
 
 
 def _find_within(live: LiveStudy, dataset: str) -> list[tuple[int, int]]:
-    from visado.data.fingerprints import find_copies
+    from visado.images.fingerprints import find_copies
 
     keys, ids = _content_keys(live, dataset), live.cases(dataset).ids
     linked = [*_equal_pairs(keys, keys), *find_copies(_fingerprints(live, dataset)).tolist()]

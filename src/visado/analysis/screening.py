@@ -5,17 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from visado.data.records import Outputs, Probabilities
-from visado.decisions.calibration import Calibrator, Thresholds
-from visado.decisions.cohort import Cohort
-from visado.decisions.folds import assign_folds
-from visado.decisions.rules import Scores, UndefinedError, fixed_tau, positive_classes, score, unservable
+from visado.datasets.cohort import Cohort
+from visado.datasets.folds import assign_folds
 from visado.errors import PlanError
 from visado.evidence.study import Source, Study
 from visado.plan.schema import Rule
+from visado.screening.fitting import Calibrator, Thresholds
+from visado.screening.rules import Scores, UndefinedError, fixed_tau, positive_classes, score, unservable
 from visado.stats import binary
 from visado.stats.estimate import Estimate, Sampling
 from visado.stats.ranking import auc
+from visado.tasks.classification.probabilities import Probabilities
+from visado.tasks.outputs import Outputs
 
 FIGURES = (*binary.METRICS, "auc")
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from visado.analysis import display, screening
-from visado.decisions.rules import UndefinedError
 from visado.evidence.study import Source, Study
 from visado.plan.schema import Rule
+from visado.screening.rules import UndefinedError
 from visado.stats import binary
 
 

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from visado.analysis import display, screening
-from visado.decisions.rules import NO_THRESHOLD
 from visado.evidence.records import Interval
 from visado.evidence.study import Study
 from visado.plan.schema import Calibrate, Rule
+from visado.screening.rules import NO_THRESHOLD
 
 
 def describe_rule(rule: Rule) -> str:

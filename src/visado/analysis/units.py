@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from visado.decisions.cohort import Cohort
+from visado.datasets.cohort import Cohort
 from visado.errors import DataError
 from visado.evidence.study import Study
 

@@ -8,7 +8,6 @@ import numpy as np
 from visado.analysis import display
 from visado.analysis.box_matches import MOST_DETECTIONS, match_boxes
 from visado.analysis.standing import standing
-from visado.data.records import Detections
 from visado.errors import some
 from visado.evidence.records import Chart, Findings, Series, Support, Table
 from visado.evidence.study import Study
@@ -17,6 +16,7 @@ from visado.plan.schema import Plan
 from visado.stats import average_precision
 from visado.stats.average_precision import RECALLS
 from visado.stats.estimate import Estimate
+from visado.tasks.detection.detections import Detections
 
 METHOD = (
     "Average precision is COCO's, over the classes that have a true box. hotcoco matches up to "

@@ -7,13 +7,14 @@ import numpy as np
 from visado.analysis import display, paired
 from visado.analysis.gates import PairedGate
 from visado.analysis.units import require_labels
-from visado.data.records import Detections, Outputs
-from visado.decisions.matching import score_differences
 from visado.errors import some
 from visado.evidence.records import Chart, Findings
 from visado.evidence.study import Source, Study
 from visado.plan.schema import ModelSpec, Plan
 from visado.plan.validate import require_images, require_known
+from visado.tasks.detection.detections import Detections
+from visado.tasks.detection.matching import score_differences
+from visado.tasks.outputs import Outputs
 
 NEARLY_ALL = 0.9
 CLOSE_SCORES = 0.1

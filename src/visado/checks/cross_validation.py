@@ -10,11 +10,11 @@ from visado.analysis import display, screening, screening_findings
 from visado.analysis.gates import RuleGate
 from visado.analysis.standing import standing
 from visado.analysis.thresholds import calibration_method, tau_cells
-from visado.decisions.calibration import Thresholds
 from visado.evidence.records import Figure, Findings, Interval, Table
 from visado.evidence.study import Source, Study
 from visado.plan.fields import Count
 from visado.plan.schema import Plan
+from visado.screening.fitting import Thresholds
 from visado.stats.samples import variation
 
 SHOWN = ("sensitivity", "specificity", "mcc")

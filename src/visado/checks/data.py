@@ -12,14 +12,14 @@ import numpy as np
 from visado.analysis import display
 from visado.analysis.copies import copies_within, not_fingerprinted, shared_with
 from visado.analysis.units import require_labels
-from visado.decisions.cohort import Cohort, components
-from visado.decisions.folds import assign_folds
-from visado.decisions.rules import UndefinedError
+from visado.datasets.cohort import Cohort, components
+from visado.datasets.folds import assign_folds
 from visado.evidence.records import Figure, Findings, Support
 from visado.evidence.study import Study
 from visado.plan import gate
 from visado.plan.schema import Plan
 from visado.plan.validate import require_images, require_known
+from visado.screening.rules import UndefinedError
 from visado.stats.ranking import auc, auc_value
 
 if TYPE_CHECKING:

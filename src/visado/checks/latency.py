@@ -24,7 +24,7 @@ from visado.stats.estimate import Estimate
 
 if TYPE_CHECKING:
     from visado.evidence.live import LiveStudy
-    from visado.inference.model import Model
+    from visado.models.pipeline import Model
 
 QUANTILES = {"median_ms": 0.5, "p95_ms": 0.95, "p99_ms": 0.99}
 IMAGES = 24
@@ -68,8 +68,8 @@ class Gate(ModelGate):
 
 
 def take_timings(live: LiveStudy, gate: Gate, benchmark: Any) -> dict[str, Any]:
-    from visado.inference.machine import usable_cores
-    from visado.inference.model import Model
+    from visado.models.machine import usable_cores
+    from visado.models.pipeline import Model
 
     if benchmark.disabled:
         raise VisadoError(NO_TIMINGS, NO_TIMINGS)

@@ -11,7 +11,7 @@ from visado.analysis import classes, display, screening, screening_findings
 from visado.analysis.gates import DecisionGate
 from visado.analysis.standing import standing
 from visado.analysis.units import is_label_column, unit_column
-from visado.data.spelling import fold
+from visado.datasets.spelling import fold
 from visado.errors import PlanError
 from visado.evidence.records import Figure, Findings, Support
 from visado.evidence.study import CUT_SHORT, Source, Study

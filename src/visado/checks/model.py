@@ -53,9 +53,9 @@ def measure(study: Study, gate: Gate) -> Findings:
 
 def _inspect(live: LiveStudy, gate: Gate) -> dict[str, Any]:
     from visado.errors import ModelError
-    from visado.inference.contract import check_contract
-    from visado.inference.memory import peak_memory_mb
-    from visado.inference.metadata import read_info
+    from visado.models.contract import check_contract
+    from visado.models.memory import peak_memory_mb
+    from visado.models.metadata import read_info
 
     spec = live.plan.model
     assert spec.path

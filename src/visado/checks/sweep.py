@@ -12,13 +12,13 @@ from visado.analysis import display, sweep_findings
 from visado.analysis.gates import AgainstRuleGate
 from visado.analysis.standing import standing
 from visado.analysis.sweeping import Point, describe_setting, nested, try_point
-from visado.decisions.rules import UndefinedError
 from visado.evidence.records import Findings
 from visado.evidence.study import Study
 from visado.plan import fields
 from visado.plan.fields import Count, Fraction, Number
 from visado.plan.schema import Plan, Rule
 from visado.plan.validate import check_rule
+from visado.screening.rules import UndefinedError
 
 MOST_POINTS = 2000
 SHOWN = ("tp", "fp", "fn", "tn", "sensitivity", "specificity", "mcc")

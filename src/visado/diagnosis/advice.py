@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import tomli_w
 
-from visado.data.cases import read_cases
-from visado.data.records import Cases
+from visado.datasets.cases import Cases
+from visado.datasets.reading import read_cases
 from visado.diagnosis.remedies import Remedy, box_keys
 from visado.errors import DataError
 from visado.evidence.records import Cause

@@ -7,13 +7,13 @@ from functools import partial
 
 import numpy as np
 
-from visado.data.records import Outputs
 from visado.diagnosis.remedies import Remedy
 from visado.errors import VisadoError
 from visado.evidence.live import LiveStudy
-from visado.inference.machine import usable_cores
-from visado.inference.model import Model, collect
+from visado.models.machine import usable_cores
+from visado.models.pipeline import Model, collect
 from visado.plan.schema import ModelSpec, Preprocess
+from visado.tasks.outputs import Outputs
 
 
 class Bench:

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from visado.data.records import Outputs
 from visado.diagnosis.recovery import NEARLY_ALL, commonest_answer
 from visado.diagnosis.sample import Sample
 from visado.evidence.records import Cause
-from visado.inference.runtimes import is_tflite
+from visado.models.runtimes import is_tflite
+from visado.tasks.outputs import Outputs
 
 LEAST_WRONG = 10
 LEAST_SHARE_WRONG = 0.25

@@ -13,7 +13,7 @@ from visado.diagnosis.search import Search
 from visado.errors import ModelError, some
 from visado.evidence.live import LiveStudy
 from visado.evidence.records import Cause, Result
-from visado.inference.model import SECOND_SOFTMAX, Model, synthetic_pictures
+from visado.models.pipeline import SECOND_SOFTMAX, Model, synthetic_pictures
 from visado.plan.load import redacted_toml
 
 CHECKS = ("comparison", "boxes", "metrics", "cross_validation")  # The most telling first.

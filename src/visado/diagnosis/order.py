@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from visado.data.records import Outputs, Probabilities
-from visado.decisions.matching import SAME_BOX_IOU
 from visado.diagnosis.remedies import Remedy, reordering
 from visado.diagnosis.sample import Sample
+from visado.tasks.classification.probabilities import Probabilities
+from visado.tasks.detection.matching import SAME_BOX_IOU
+from visado.tasks.outputs import Outputs
 
 
 def likeliest_order(sample: Sample, outputs: Outputs) -> list[Remedy]:

@@ -4,9 +4,10 @@ import numpy as np
 from scipy.special import bdtr
 
 from visado.analysis.display import number
-from visado.data.records import Outputs, Probabilities
 from visado.diagnosis.sample import Sample
 from visado.evidence.records import Findings, Result
+from visado.tasks.classification.probabilities import Probabilities
+from visado.tasks.outputs import Outputs
 
 CHANCE = 0.001  # Of so many images improving, were the remedy no better. A few remedies face this test.
 CLOSED = 0.75  # Of the distance between the failing figures and their limits.

@@ -7,9 +7,10 @@ from typing import Any, get_args
 
 import numpy as np
 
-from visado.data.records import Outputs, Probabilities
-from visado.inference.decoders import BOXES, undo_softmax
+from visado.models.decoders import BOXES, undo_softmax
 from visado.plan.schema import BoxFormat, Filter, ModelSpec, Preprocess
+from visado.tasks.classification.probabilities import Probabilities
+from visado.tasks.outputs import Outputs
 
 SCALES = {
     "ImageNet normalisation": ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),

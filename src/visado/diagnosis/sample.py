@@ -7,13 +7,16 @@ import numpy as np
 
 from visado.analysis import classes, screening
 from visado.analysis.gates import DecisionGate
-from visado.data.records import Cases, Detections, Outputs, Probabilities
-from visado.decisions.matching import box_iou, score_differences
-from visado.decisions.rules import UndefinedError, shipped
+from visado.datasets.cases import Cases
 from visado.evidence.records import Findings, Result
 from visado.evidence.study import Source, Study
-from visado.judging.registry import findings_of
 from visado.plan.schema import Plan, Rule
+from visado.screening.rules import UndefinedError, shipped
+from visado.tasks.classification.probabilities import Probabilities
+from visado.tasks.detection.detections import Detections
+from visado.tasks.detection.matching import box_iou, score_differences
+from visado.tasks.outputs import Outputs
+from visado.verdict.registry import findings_of
 
 OF_CONFIDENCE = {"cross_entropy", "ece"}  # Figures that can fail while every decision is right.
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from visado.data.files import Index, is_supported
-from visado.data.listing import label_by_folder, list_folder
-from visado.data.sheets import WORKBOOKS
-from visado.data.spelling import Vocabulary, as_number, fold, unify
-from visado.data.tables import Table, naming, read_table
+from visado.datasets.files import Index, is_supported
+from visado.datasets.listing import label_by_folder, list_folder
+from visado.datasets.sheets import WORKBOOKS
+from visado.datasets.spelling import Vocabulary, as_number, fold, unify
+from visado.datasets.tables import Table, naming, read_table
 from visado.drafting.settings import Missing
 from visado.errors import DataError, PlanError, some, unknown
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, get_args
 from visado.errors import PlanError, unknown
 
 if TYPE_CHECKING:
-    from visado.inference.metadata import ModelInfo
+    from visado.models.metadata import ModelInfo
 
 TAU = 0.25
 CLASSIFIERS = ("logits", "probabilities")

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
-from visado.data.cases import read_cases
+from visado.datasets.reading import read_cases
 from visado.drafting.dataset import dataset_table
 from visado.drafting.settings import CLASSIFIERS, Missing, ModelFlags, model_table, require_nothing, tau_of
 from visado.errors import PlanError, some
-from visado.inference.metadata import read_info
-from visado.inference.model import Model, synthetic_pictures
+from visado.models.metadata import read_info
+from visado.models.pipeline import Model, synthetic_pictures
 from visado.plan.schema import Preprocess
-from visado.run.opening import open_plan
+from visado.session.opening import open_plan
 
 ROOM_TO_GROW = 1.25  # The starter size limit, over the file's present size.
 

@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from visado.data.cases import read_cases
-from visado.data.images import decode, read_bytes
-from visado.data.records import Detections
+from visado.datasets.reading import read_cases
 from visado.drafting.settings import CLASSIFIERS, Missing, ModelFlags, model_table, require_nothing, tau_of
 from visado.errors import DataError, ModelError, PlanError
 from visado.evidence.live import LiveStudy
 from visado.evidence.study import Source
+from visado.images.decoding import decode, read_bytes
 from visado.inference.cache import make_cache_folder
-from visado.inference.metadata import ModelInfo, read_info
-from visado.inference.model import Model
+from visado.models.metadata import ModelInfo, read_info
+from visado.models.pipeline import Model
 from visado.plan.schema import Plan
+from visado.tasks.detection.detections import Detections
 
 # One box flags an image, so a flip rate sees neither the boxes that are lost beside it nor those that move.
 DETECTOR_SCORE_DIFF = 0.1

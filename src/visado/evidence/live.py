@@ -14,18 +14,20 @@ from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
 import numpy as np
 
-from visado.data.cases import read_cases
-from visado.data.predictions import read_predictions
-from visado.data.records import Cases, Outputs, Probabilities
+from visado.datasets.absent import present_beside_missing
+from visado.datasets.cases import Cases
+from visado.datasets.predictions import read_predictions
+from visado.datasets.reading import read_cases
 from visado.errors import DataError
-from visado.evidence.absent import present_beside_missing
 from visado.evidence.records import Picture
 from visado.evidence.study import Source, Study
 from visado.plan.schema import ModelSpec, Plan
+from visado.tasks.classification.probabilities import Probabilities
+from visado.tasks.outputs import Outputs
 
 if TYPE_CHECKING:
-    from visado.evidence.passes import Pass
     from visado.inference.engine import Engine
+    from visado.inference.passes import Pass
 
 T = TypeVar("T")
 
@@ -87,8 +89,8 @@ class LiveStudy(Study):
         return paths
 
     def pixels(self, dataset: str, cases: Sequence[int] | np.ndarray) -> Iterator[np.ndarray]:
-        from visado.data.images import decode
-        from visado.inference.machine import keep_opencv_serial
+        from visado.images.decoding import decode
+        from visado.models.machine import keep_opencv_serial
 
         keep_opencv_serial()  # As in a pass, so that timings do not depend on whether one ran.
         return self._read(dataset, cases, lambda data: decode(data).pixels)
@@ -110,7 +112,7 @@ class LiveStudy(Study):
         """A JSON value about the candidate, cached on disk under its identity and `parts`."""
         from visado.inference.cache import content_key
         from visado.inference.jobs import Predict
-        from visado.inference.machine import cpu_kind
+        from visado.models.machine import cpu_kind
 
         key = content_key(Predict(self.plan.model).key(cpu_kind()), parts)
         with closing(self.engine.cache) as cache:
@@ -131,7 +133,7 @@ class LiveStudy(Study):
     def _read(
         self, dataset: str, cases: Sequence[int] | np.ndarray, use: Callable[[bytes], T]
     ) -> Iterator[T]:
-        from visado.data.images import read_bytes
+        from visado.images.decoding import read_bytes
 
         for path in (self.paths(dataset)[case] for case in cases):
             try:
@@ -159,7 +161,7 @@ class LiveStudy(Study):
         fingerprints: bool,
         may_stop: Callable[[Study, str], bool] | None = None,
     ) -> Pass:
-        from visado.evidence.passes import Pass
+        from visado.inference.passes import Pass
 
         sample = sources[0].sample if sources else None
         work = Pass(self.plan, self.paths(dataset), sources, fingerprints)

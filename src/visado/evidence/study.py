@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec, TypeV
 
 import numpy as np
 
-from visado.data.records import Cases, Outputs
-from visado.decisions.cohort import Cohort, build_cohort
-from visado.decisions.rules import UndefinedError
+from visado.datasets.cases import Cases
+from visado.datasets.cohort import Cohort, build_cohort
 from visado.errors import VisadoError
 from visado.evidence.records import Findings
 from visado.plan.gate import Gate
 from visado.plan.schema import Plan
+from visado.screening.rules import UndefinedError
 from visado.stats.estimate import Sampling
+from visado.tasks.outputs import Outputs
 
 if TYPE_CHECKING:
     from visado.evidence.live import LiveStudy

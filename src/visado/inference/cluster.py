@@ -11,10 +11,10 @@ from functools import cache
 from importlib.metadata import distributions
 from pathlib import Path
 
-from visado.data.images import read_bytes
 from visado.errors import DataError, ModelError, VisadoError
+from visado.images.decoding import read_bytes
 from visado.inference.jobs import Job, Models, Predict, Subject, compute_all, model_identity, software
-from visado.inference.machine import cpu_kind
+from visado.models.machine import cpu_kind
 
 CONNECT_SECONDS = 10
 WORKER_SECONDS = 30

@@ -10,13 +10,13 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TextIO, TypeVar
 
-from visado.data.images import read_bytes
 from visado.errors import DataError, ModelError
+from visado.images.decoding import read_bytes
 from visado.inference.cache import Cache
 from visado.inference.jobs import Describe, Job, Models, Subject, compute_all
-from visado.inference.machine import cpu_kind, usable_cores
 from visado.inference.progress import Progress
-from visado.inference.runtimes import NotLoaded
+from visado.models.machine import cpu_kind, usable_cores
+from visado.models.runtimes import NotLoaded
 
 if TYPE_CHECKING:
     from visado.inference.cluster import Cluster

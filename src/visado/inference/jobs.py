@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
-from visado.data.fingerprints import fingerprint
-from visado.data.images import Image, decode
-from visado.data.perturbations import perturb
 from visado.errors import ModelError
+from visado.images.decoding import Image, decode
+from visado.images.fingerprints import fingerprint
+from visado.images.perturbations import perturb
 from visado.inference.cache import Cache, content_key
-from visado.inference.machine import keep_opencv_serial
-from visado.inference.metadata import file_hashes
-from visado.inference.model import Model
-from visado.inference.runtimes import runtime_version
+from visado.models.machine import keep_opencv_serial
+from visado.models.metadata import file_hashes
+from visado.models.pipeline import Model
+from visado.models.runtimes import runtime_version
 from visado.release import release
 
 if TYPE_CHECKING:

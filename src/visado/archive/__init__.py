@@ -1,1 +1,0 @@
-"""The evidence archive: writing it, reading it and checking it."""

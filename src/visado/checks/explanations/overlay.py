@@ -1,0 +1,34 @@
+"""An explanation drawn beside the image that the model saw."""
+
+import base64
+
+import cv2
+import numpy as np
+
+from visado.checks.explanations.maps import Map
+
+_SIDE = 256
+_FOR, _AGAINST = (255, 90, 0), (0, 90, 255)  # Orange and blue stay apart for colour-blind readers.
+_OPACITY = 0.75
+
+
+def overlay(pixels: np.ndarray, explained: Map) -> str:
+    """A base64 JPEG: the image, then a grey copy tinted where regions raise or lower the score."""
+    strength = np.zeros(explained.regions.shape)
+    if not explained.flat:
+        strength = explained.image / np.abs(explained.weights).max()
+    tint = np.where(strength[..., None] > 0, _FOR, _AGAINST)
+    opacity = _OPACITY * np.abs(strength[..., None])
+    tinted = (1 - opacity) * pixels.mean(axis=2, keepdims=True) + opacity * tint
+    return to_jpeg(np.hstack([thumbnail(pixels), thumbnail(tinted.astype(np.uint8))]))
+
+
+def thumbnail(pixels: np.ndarray) -> np.ndarray:
+    size = [max(1, round(side * _SIDE / max(pixels.shape[:2]))) for side in pixels.shape[1::-1]]
+    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+
+
+def to_jpeg(pixels: np.ndarray) -> str:
+    """In base64."""
+    encoded = cv2.imencode(".jpg", pixels[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 80])[1]
+    return base64.b64encode(encoded.tobytes()).decode()

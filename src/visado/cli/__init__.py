@@ -1,0 +1,41 @@
+"""The `visado` command."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from visado.api import USAGE_ERROR
+from visado.cli import compare, init, schema, verify
+from visado.errors import VisadoError
+from visado.release import release
+
+INTERRUPTED = 2  # As in pytest.
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """argparse would exit with 2, which to pytest means an interrupt."""
+        self.exit(USAGE_ERROR, f"{self.prog}: {message}\nSee {self.prog} --help.\n")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = Parser(
+        prog="visado", description="Release gate for ONNX vision models. To run a plan, use pytest."
+    )
+    parser.add_argument("--version", action="version", version=release())
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in (init, compare, verify, schema):
+        command = commands.add_parser(
+            module.__name__.rpartition(".")[2], help=module.__doc__, description=module.__doc__
+        )
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    options = parser.parse_args(arguments)
+    try:
+        return options.run(options)
+    except VisadoError as error:
+        print(f"visado: {error}", file=sys.stderr)
+        return USAGE_ERROR
+    except KeyboardInterrupt:
+        return INTERRUPTED

@@ -1,1 +1,0 @@
-"""Label tables, images, boxes and stored predictions."""

@@ -1,0 +1,1 @@
+"""Label tables, folders and annotations as cases, with their groups and folds."""

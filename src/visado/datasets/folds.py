@@ -1,0 +1,25 @@
+"""Stratified folds that never split a cluster."""
+
+import numpy as np
+
+from visado.datasets.cohort import Cohort
+from visado.screening.rules import UndefinedError
+
+
+def assign_folds(cohort: Cohort, folds: int, seed: int) -> np.ndarray:
+    """Each unit's fold. Where every unit stands alone, these are exactly StratifiedKFold's."""
+    from sklearn.model_selection import StratifiedKFold
+
+    positive = np.bincount(cohort.clusters, cohort.truth) > 0
+    graded = np.flatnonzero(np.bincount(cohort.clusters, ~cohort.ungradable))
+    positives = int(positive.sum())
+    if min(positives, len(graded) - positives) < folds:
+        raise UndefinedError(
+            f"{folds} folds need at least {folds} independent positives and as many negatives; "
+            f"there are {positives} and {len(graded) - positives}"
+        )
+    fold_of = np.arange(len(positive)) % folds  # Stands for clusters that are wholly ungradable.
+    splitter = StratifiedKFold(folds, shuffle=True, random_state=seed)
+    for fold, (_, held_out) in enumerate(splitter.split(graded, positive[graded])):
+        fold_of[graded[held_out]] = fold
+    return fold_of[cohort.clusters]

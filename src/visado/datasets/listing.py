@@ -1,0 +1,250 @@
+"""Which images a dataset holds, from its label table or its folder, and their files."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+from visado.datasets.files import (
+    IMAGE_SUFFIXES,
+    Index,
+    id_key,
+    is_supported,
+    list_files,
+    may_be_picture,
+    split_suffix,
+)
+from visado.datasets.spelling import Vocabulary, fold, tidy, trim
+from visado.datasets.tables import Table, at_rows, naming, read_table
+from visado.errors import DataError, some
+from visado.plan.schema import Dataset
+
+MAX_NAMED = 200
+MAX_VALUE = 200  # Characters in a label, a group or a value to split by.
+
+
+@dataclass(frozen=True)
+class Listing:
+    """One entry per image, as it was typed."""
+
+    source: Path
+    ids: list[str]
+    rows: list[int]
+    labels: list[str] | None = None
+    groups: list[str] | None = None
+    columns: dict[str, list[str] | None] = field(default_factory=dict)  # None stands for the label column.
+    is_table: bool = False
+    id_header: str = ""  # Where the plan names no column, the header is only presumed.
+
+    def without(self, dropped: Iterable[int]) -> Self:
+        kept = sorted(set(range(len(self.ids))).difference(dropped))
+
+        def of(values: list[str] | None) -> list[str] | None:
+            return None if values is None else [values[at] for at in kept]
+
+        return replace(
+            self,
+            ids=[self.ids[at] for at in kept],
+            rows=[self.rows[at] for at in kept],
+            labels=of(self.labels),
+            groups=of(self.groups),
+            columns={name: of(values) for name, values in self.columns.items()},
+        )
+
+    def where(self, positions: Iterable[int]) -> str:
+        if self.is_table:
+            return at_rows(self.rows[at] for at in positions)
+        return some(self.ids[at] for at in positions)
+
+    def require(self, values: list[str], what: str, fix: str) -> None:
+        if empty := [at for at, value in enumerate(values) if not value]:
+            raise DataError(f"{self.source}, {self.where(empty)}: the {what} is empty. {fix}")
+
+
+def list_table(
+    path: Path, dataset: Dataset, columns: Sequence[str], known: Vocabulary, labelled: bool
+) -> Listing:
+    named = [name for name in (dataset.id, dataset.label, dataset.group, *columns) if name]
+    table = read_table(path, naming(named), known)
+    id_at = table.column(dataset.id) if dataset.id else table.used()[0]
+    if not dataset.id and table.counts_rows(id_at) and len(table.used()) > 2:
+        raise DataError(
+            f"{path}: the first column may be row numbers. Name the column of image ids with `id`."
+        )
+    label_at = _label_column(table, dataset, id_at, labelled)
+    extra = {name: table.column(name) for name in columns}
+    listing = Listing(
+        source=path,
+        ids=table.values(id_at),
+        rows=table.lines,
+        labels=None if label_at is None else table.values(label_at),
+        groups=table.values(table.column(dataset.group)) if dataset.group else None,
+        columns={name: None if at == label_at else table.values(at) for name, at in extra.items()},
+        is_table=True,
+        id_header=table.header[id_at] if table.header_line and not named else "",
+    )
+    listing.require(listing.ids, "id", "Fill it in, or delete the row.")
+    for values in filter(None, (listing.labels, listing.groups, *listing.columns.values())):
+        if long := [at for at, value in enumerate(values) if len(value) > MAX_VALUE]:
+            raise DataError(
+                f"{path}, {listing.where(long)}: a value is past the limit of {MAX_VALUE} characters."
+            )
+    return listing
+
+
+def _label_column(table: Table, dataset: Dataset, id_at: int, labelled: bool) -> int | None:
+    if dataset.label:
+        if (label_at := table.column(dataset.label)) == id_at:
+            raise DataError(
+                f"{table.path}: {dataset.label!r} cannot be both id and label. Name the `id` column."
+            )
+        return label_at
+    others = [at for at in table.used() if at != id_at]
+    if len(others) == 1 and not (dataset.group and table.column(dataset.group) == others[0]):
+        return others[0]
+    if dataset.positive or (labelled and others and dataset.boxes is None):
+        names = some(map(table.name, table.used()), 30)
+        raise DataError(f"{table.path}: say which column holds the labels with `label`. It has: {names}")
+    return None
+
+
+def list_folder(folder: Path) -> Listing:
+    names = [name for name in list_files(folder) if may_be_picture(name)]
+    return Listing(folder, names, list(range(1, len(names) + 1)))
+
+
+def label_by_folder(listing: Listing) -> Listing:
+    """Each image takes the name of its top sub-folder. A flat folder stays unlabelled."""
+    loose = [at for at, name in enumerate(listing.ids) if "/" not in name]
+    if len(loose) == len(listing.ids):
+        return listing
+    if loose:
+        raise DataError(
+            f"{listing.source}: these images are in no class folder: {listing.where(loose)}. "
+            "Move them into one, or list them under `exclude`."
+        )
+    return replace(listing, labels=[name.partition("/")[0] for name in listing.ids])
+
+
+def find_excluded(name: str, listing: Listing, exclude: dict[str, str]) -> dict[int, str]:
+    """The position of every entry that `exclude` names, to the key that names it."""
+    if not exclude:
+        return {}
+    index = Index(listing.ids)
+    found = {key: index.find(key) for key in exclude}
+    where = f"datasets.{name}.exclude"
+    if absent := [key for key, positions in found.items() if not positions]:
+        raise DataError(f"{where} names {some(absent, MAX_NAMED)}, which {listing.source} does not list.")
+    for key, positions in found.items():
+        if len(fitting := {id_key(listing.ids[at]) for at in positions}) > 1:
+            raise DataError(f"{where}: {key!r} could be any of {some(sorted(fitting))}. Give the whole id.")
+    return {at: key for key, positions in found.items() for at in positions}
+
+
+def redact(reasons: Sequence[str], listing: Listing) -> list[str]:
+    """The reasons without ids, file names or groups, since the report prints them."""
+    if not reasons:
+        return []
+    private = {fold(group): "[group]" for group in listing.groups or ()}
+    for image in listing.ids:
+        stem = split_suffix(fold(id_key(image)))[0]
+        private |= dict.fromkeys((stem, stem.rpartition("/")[2]), "[image]")
+    private = {text: mask for text, mask in private.items() if not re.fullmatch(r"(0|[1-9]\d{0,2})?", text)}
+    longest = max(map(len, private), default=0)
+    masked = {reason: _mask(tidy(reason), private, longest) for reason in set(reasons)}
+    return [masked[reason] for reason in reasons]
+
+
+_FILE = re.compile(
+    rf"(?:[\w:.~/\\-]*[/\\])?(?:\[image\]|[\w.-]+)(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})\b", re.I
+)
+
+
+def _mask(reason: str, private: dict[str, str], longest: int) -> str:
+    """Replace the longest private text at each token. It may span several, as "left eye 12" does."""
+    ends = [token.end() for token in re.finditer(r"[^\W_]+|\S", reason)]
+    pieces, done = [], 0
+    for token in re.finditer(r"[^\W_]+|\S", reason):
+        start = token.start()
+        for end in reversed([end for end in ends if done <= start < end <= start + longest]):
+            if mask := private.get(reason[start:end].casefold().replace("\\", "/")):
+                pieces += [reason[done:start], mask]
+                done = end
+                break
+    return _FILE.sub("[image]", "".join(pieces) + reason[done:])
+
+
+def check_repeats(listing: Listing, keys: Sequence[object] | None = None) -> None:
+    """Refuse entries with equal `keys`. By default, a repeated id: `a` is also `a.png`."""
+    if keys is None:
+        parts = [split_suffix(id_key(image)) for image in listing.ids]
+        bare = {stem for stem, suffix in parts if not suffix}
+        keys = [stem if stem in bare else stem + suffix for stem, suffix in parts]
+    if len(set(keys)) == len(keys):
+        return
+    positions: dict[object, list[int]] = {}
+    for at, key in enumerate(keys):
+        positions.setdefault(key, []).append(at)
+    repeats = [
+        f"{listing.ids[same[0]]} ({listing.where(same)})" for same in positions.values() if len(same) > 1
+    ]
+    raise DataError(
+        f"{listing.source} lists an image more than once: {some(repeats, 20)}. "
+        "Keep one row of each, or name the right column with `id`."
+    )
+
+
+def check_header(id_header: str, images: Iterable[str], source: Path) -> None:
+    """A label table with no header would lose its first row in silence, if that row's label is misspelled."""
+    if id_header and Index([name for name in images if id_header in name]).find(id_header):
+        raise DataError(
+            f"The first row of the label table was taken for a header, but {id_header!r} is an image in "
+            f"{source}. Check that row's label, or add a header row."
+        )
+
+
+def find_files(listing: Listing, folder: Path) -> list[str]:
+    """The file of each row of a table, relative to `folder`."""
+    names = list_folder(folder).ids
+    index = Index(names, root=folder.absolute().name)
+    check_header(listing.id_header, names, folder)
+    files: list[str] = []
+    missing: list[str] = []
+    doubled: list[str] = []
+    for at, image in enumerate(listing.ids):
+        found = [names[position] for position in index.find(image)]
+        if len(found) > 1:
+            found = [name for name in found if is_supported(name)] or found
+            found = [name for name in found if trim(name) == id_key(image)] or found
+        if not found:
+            missing.append(f"{image} (row {listing.rows[at]})")
+        elif len(found) > 1 and len(doubled) == MAX_NAMED:
+            break
+        elif len(found) > 1:
+            doubled.append(f"{image} (row {listing.rows[at]}: {some(found, 3)})")
+        files += found[:1]
+    faults = []
+    if missing:
+        sample = f"Its files have names like {names[0]}." if names else "It holds no image."
+        faults.append(
+            f"{folder} lacks {len(missing)} of the {len(listing.ids)} images in {listing.source}: "
+            f"{some(missing, MAX_NAMED)}. {sample} Restore them, or list them under `exclude`."
+        )
+    if doubled:
+        faults.append(
+            f"{folder} has more than one file for {some(doubled, 20)} of {listing.source}. "
+            "Keep one, or give the id its folder and extension."
+        )
+    if faults:
+        raise DataError("\n".join(faults))
+    check_repeats(listing, files)
+    return files
+
+
+def check_supported(folder: Path, files: list[str]) -> None:
+    if unsupported := [name for name in files if not is_supported(name)]:
+        raise DataError(
+            f"{folder} holds files of a kind that is not read: {some(unsupported, MAX_NAMED)}. "
+            f"Convert or rename them ({' '.join(IMAGE_SUFFIXES)}), or list them under `exclude`."
+        )

@@ -1,1 +1,0 @@
-"""How a model's outputs become decisions."""

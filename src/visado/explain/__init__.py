@@ -1,1 +1,0 @@
-"""LIME, SHAP and Grad-CAM on an exported model."""

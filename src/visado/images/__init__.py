@@ -1,0 +1,1 @@
+"""Decoding, perturbing and fingerprinting images."""

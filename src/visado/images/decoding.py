@@ -1,0 +1,225 @@
+"""Turn an image file into 8-bit RGB pixels, and say which rules that took. See docs/images.md.
+
+Errors give the reason alone: the caller knows the file's name.
+"""
+
+import io
+import logging
+import re
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from visado.errors import DataError
+
+MAX_BYTES = 1_000_000_000
+MAX_PIXELS = 200_000_000
+
+EXTENSIONS = {
+    "jpeg": (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo"),
+    "png": (".png",),
+    "tiff": (".tif", ".tiff"),
+    "bmp": (".bmp",),
+    "webp": (".webp",),
+    "dicom": (".dcm", ".dicom"),
+}
+
+# DICOM comes first: its 128-byte preamble is free, and may hold a TIFF header.
+_SIGNATURES = re.compile(
+    rb"(?P<dicom>.{128}DICM)|(?P<jpeg>\xff\xd8\xff)|(?P<png>\x89PNG\r\n\x1a\n)"
+    rb"|(?P<tiff>II[*+]\x00|MM\x00[*+])|(?P<bmp>BM)|(?P<webp>RIFF.{4}WEBP)",
+    re.DOTALL,
+)
+_VIPS_OPTIONS: dict[str, dict[str, object]] = {
+    "jpeg": {"fail_on": "warning"},  # libjpeg only warns about lost data, and paints it grey
+    "png": {"fail_on": "error"},  # warnings here are about harmless metadata
+    "tiff": {"fail_on": "error", "unlimited": True},  # or a file in one strip above 50 MB is refused
+    "webp": {"fail_on": "error"},
+}
+_ORIENTATION_TAG = 0x0112
+_COLOUR_BANDS = {"b-w": 1, "grey16": 1, "srgb": 3, "rgb": 3, "rgb16": 3, "scrgb": 3, "cmyk": 4}
+
+
+@dataclass(frozen=True)
+class Image:
+    pixels: np.ndarray  # (height, width, 3) contiguous RGB uint8, upright
+    format: str  # a key of EXTENSIONS, from the content
+    rules: tuple[str, ...]  # empty for an ordinary 8-bit RGB file
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        if not path.is_file():  # reading a pipe would wait for ever
+            raise DataError("not a file" if path.exists() else "the file is missing")
+        if path.stat().st_size > MAX_BYTES:
+            raise DataError(f"the file is above the limit of {MAX_BYTES / 1e6:,.0f} MB")
+        return path.read_bytes()
+    except OSError as error:
+        raise DataError(f"the file cannot be read ({error.strerror})") from error
+
+
+def decode(data: bytes) -> Image:
+    """Decode a whole, undamaged image. Safe and parallel across threads."""
+    format = _format_of(data)
+    rules: list[str] = []
+    if format == "dicom":
+        from visado.images.dicom import read_dicom
+
+        samples = read_dicom(
+            data, rules, _check_size, check_jpeg=lambda frame: _read_with_vips(frame, "jpeg", [])
+        )
+    elif format == "bmp":
+        samples = _read_bmp(data, rules)
+    elif format == "jpeg" and (plain := _read_plain_jpeg(data)) is not None:
+        samples = plain
+    else:
+        samples = _read_with_vips(data, format, rules)
+    if samples.shape[2] == 1:
+        rules.append("grey made RGB")
+        samples = np.dstack([samples] * 3)
+    return Image(np.ascontiguousarray(samples), format, tuple(rules))
+
+
+def misnamed(path: Path, format: str) -> bool:
+    """Whether the extension is that of another image format. No extension claims nothing."""
+    suffix = path.suffix.lower()
+    return any(suffix in suffixes for name, suffixes in EXTENSIONS.items() if name != format)
+
+
+def _format_of(data: bytes) -> str:
+    if not data:
+        raise DataError("the file is empty")
+    if (match := _SIGNATURES.match(data)) and match.lastgroup:
+        return match.lastgroup
+    raise DataError("not a JPEG, PNG, TIFF, BMP, WebP or DICOM image")
+
+
+def _check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise DataError(f"{width} x {height} pixels is above the limit of {MAX_PIXELS // 10**6} megapixels")
+
+
+def _damaged(format: str) -> DataError:
+    return DataError(f"the {format.upper()} data is cut short, damaged or not standard: save it again")
+
+
+def _read_bmp(data: bytes, rules: list[str]) -> np.ndarray:
+    """Pillow reads the one format that libvips lacks."""
+    from PIL.BmpImagePlugin import BmpImageFile  # Image.open would apply a lower pixel limit
+
+    try:
+        picture = BmpImageFile(io.BytesIO(data))
+        _check_size(*picture.size)
+        picture.load()
+    except (OSError, SyntaxError, ValueError) as error:
+        raise _damaged("bmp") from error
+    rules += {"P": ["palette made RGB"], "RGBA": ["alpha dropped"]}.get(picture.mode, [])
+    return np.atleast_3d(np.array(picture.convert("L" if picture.mode in ("1", "L") else "RGB")))
+
+
+def _read_plain_jpeg(data: bytes) -> np.ndarray | None:
+    """The same pixels as libvips in half the time. Whatever needs a rule, or a refusal, is left to it."""
+    import simplejpeg
+    from PIL.JpegImagePlugin import JpegImageFile
+
+    try:
+        height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
+        _check_size(width, height)
+        if colours != "YCbCr" or _announces_more_pictures(data, "jpeg"):
+            return None
+        if b"Exif\0" in data and JpegImageFile(io.BytesIO(data)).getexif().get(_ORIENTATION_TAG, 1) != 1:
+            return None
+        return simplejpeg.decode_jpeg(data, strict=True)
+    except (OSError, SyntaxError, ValueError, KeyError, Warning):
+        return None
+
+
+@cache
+def _vips() -> ModuleType:
+    import pyvips
+
+    pyvips.concurrency_set(1)  # callers already decode one image on each core
+    pyvips.cache_set_max(0)
+    logging.getLogger("pyvips").setLevel(logging.CRITICAL)
+    return pyvips
+
+
+def _read_with_vips(data: bytes, format: str, rules: list[str]) -> np.ndarray:
+    vips = _vips()
+    try:
+        picture = vips.Operation.call(
+            f"{format}load_buffer", data, access="sequential", **_VIPS_OPTIONS[format]
+        )
+        _check_size(picture.width, picture.height)
+        colours = _colour_bands(picture)
+        if _field(picture, "n-pages", 1) > 1 or _announces_more_pictures(data, format):
+            rules.append("first of several pictures")
+        if _field(picture, "palette", 0):
+            rules.append("palette made RGB")
+        if _field(picture, "orientation", 1) != 1:
+            rules.append("rotated by EXIF")
+            picture = picture.copy_memory().autorot()
+        if picture.bands > colours:
+            rules.append("alpha dropped")
+            picture = picture.extract_band(0, n=colours)
+        samples = picture.numpy().reshape(picture.height, picture.width, colours)
+    except vips.Error as error:  # its text comes from a buffer shared by all threads, so it is not shown
+        raise _damaged(format) from error
+    samples = _to_8_bits(samples, rules)
+    return _from_cmyk(samples, rules) if colours == 4 else samples
+
+
+def _field(picture: Any, name: str, default: int) -> int:
+    return picture.get(name) if picture.get_typeof(name) else default
+
+
+def _colour_bands(picture: Any) -> int:
+    """How many of the bands hold colour. One more is alpha."""
+    colours = _COLOUR_BANDS.get(picture.interpretation)
+    if colours is None or picture.bands not in (colours, colours + 1):
+        raise DataError(
+            f"{picture.bands} channels of kind {picture.interpretation!r}: save it as RGB or grey"
+        )
+    return colours
+
+
+def _announces_more_pictures(data: bytes, format: str) -> bool:
+    """Multi-picture JPEG and animated PNG, which libvips reads without a word."""
+    if format == "png":
+        return data.find(b"\0\0\0\x08acTL", 0, data.find(b"IDAT")) > 0
+    if format == "jpeg":
+        index = data.find(b"MPF\0", 0, 2**18)
+        return index >= 4 and data.startswith(b"\xff\xe2", index - 4)
+    return False
+
+
+def _to_8_bits(samples: np.ndarray, rules: list[str]) -> np.ndarray:
+    if samples.dtype == np.uint8:
+        return samples
+    if samples.dtype == np.uint16:
+        # Cameras store 10 or 12 bits unscaled. Read as 16, the brightest pixel would be under 16 of 255.
+        brightest = int(samples.max())
+        bits = next(bits for bits in (8, 10, 12, 16) if brightest < 2**bits)
+        rules.append("16-bit scaled to 8" if bits == 16 else f"16-bit file read as {bits}-bit")
+        return np.right_shift(samples, bits - 8, out=samples).astype(np.uint8)
+    if samples.dtype.kind != "f":
+        raise DataError(
+            f"{samples.dtype} pixels have no known white level: save it with 8 or 16 bits, unsigned"
+        )
+    if not 0 <= samples.min() <= samples.max() <= 1:  # false for NaN too
+        raise DataError("floating-point pixels are not all within 0 to 1: save it with 8 or 16 bits")
+    rules.append("float scaled to 8 bits")
+    samples *= 255
+    return np.rint(samples, out=samples).astype(np.uint8)
+
+
+def _from_cmyk(inks: np.ndarray, rules: list[str]) -> np.ndarray:
+    import cv2
+
+    rules.append("CMYK made RGB")
+    *colours, key = cv2.split(~inks)
+    return cv2.merge([cv2.multiply(colour, key, scale=1 / 255) for colour in colours])

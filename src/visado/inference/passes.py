@@ -1,0 +1,63 @@
+"""What one pass over a dataset's images gathers."""
+
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from visado.evidence.study import UNSEEN, Source
+from visado.images.decoding import misnamed
+from visado.inference.engine import Done, Engine
+from visado.inference.jobs import Describe, Fingerprint, Job, Predict
+from visado.models.pipeline import collect
+from visado.plan.schema import Plan
+from visado.tasks.outputs import Outputs
+
+FIRST_LOOK = 16  # Images before the first look at whether to stop; then every tenth more.
+
+
+class Pass:
+    def __init__(self, plan: Plan, paths: list[Path], sources: list[Source], fingerprints: bool) -> None:
+        self._paths = paths
+        self._jobs = {s: Predict(plan.spec(s.reference), s.perturbation, plan.visado.seed) for s in sources}
+        self._results = {source: [job.blank()] * len(paths) for source, job in self._jobs.items()}
+        self.digests = [UNSEEN] * len(paths)
+        self.sizes = np.zeros((len(paths), 2), np.int32)
+        self.formats = [""] * len(paths)
+        self.image_rules: list[str] = []
+        self.fingerprints = [np.empty(0)] * len(paths) if fingerprints else []
+
+    def run(self, engine: Engine, title: str, order: np.ndarray, stop: Callable[[], bool] | None) -> None:
+        jobs: list[Job] = [*self._jobs.values(), *([Fingerprint()] if self.fingerprints else [])]
+        next_look, computed = FIRST_LOOK, engine.computed
+        with closing(engine.run(title, self._paths, order.tolist(), jobs)) as results:
+            for count, done in enumerate(results, 1):
+                self._add(done)
+                # While the cache answers, going on costs less than looking.
+                if stop and next_look <= count < len(order) and engine.computed > computed:
+                    if stop():
+                        return
+                    next_look, computed = count + count // 10 + 1, engine.computed
+
+    def outputs(self, cases: np.ndarray) -> dict[Source, Outputs]:
+        return {
+            source: collect(job.spec, [self._results[source][case] for case in cases], self.sizes[cases])
+            for source, job in self._jobs.items()
+        }
+
+    def forget_outputs(self) -> None:
+        self._results.clear()
+
+    def _add(self, done: Done) -> None:
+        described = Describe().read(done.description)
+        self.digests[done.case] = done.digest
+        self.sizes[done.case] = described[:2]
+        self.formats[done.case] = described.format
+        self.image_rules += described.rules
+        if misnamed(self._paths[done.case], described.format):
+            self.image_rules.append("read by content, against its extension")
+        for (source, job), value in zip(self._jobs.items(), done.results, strict=False):
+            self._results[source][done.case] = job.read(value)
+        if self.fingerprints:
+            self.fingerprints[done.case] = Fingerprint().read(done.results[-1])

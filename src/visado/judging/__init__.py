@@ -1,1 +1,0 @@
-"""From the checks' findings to statuses and the verdict."""

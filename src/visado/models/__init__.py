@@ -1,0 +1,1 @@
+"""Model files: their runtimes, preprocessing and contract."""

@@ -1,0 +1,217 @@
+"""What every export must do, whatever its accuracy."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from visado.errors import ModelError
+from visado.models import decoders
+from visado.models.decoders import refusal
+from visado.models.pipeline import Model, synthetic_pictures
+from visado.plan.schema import ModelSpec
+
+LOADS = "loads and runs"
+FINITE = "gives finite outputs"
+DECLARED = "gives the declared kind of output and number of classes"
+VARIES = "is not constant"
+REPEATS = "gives the same answer twice"
+BATCHES = "gives the same answer batched and alone"
+
+SATURATED = 0.95  # How near its ceiling a score must come to show that there is one.
+BATCH_TOLERANCE = 0.02  # Of the highest score, or of the input's side. Batched kernels round differently.
+
+
+def check_contract(spec: ModelSpec, pictures: Sequence[np.ndarray]) -> dict[str, str | None]:
+    """Each clause's fault, in words that a report may print, or None where it holds or does not apply."""
+    trial = _Trial(spec, pictures)
+    clauses = {
+        LOADS: trial.loads,
+        FINITE: trial.is_finite,
+        DECLARED: trial.is_as_declared,
+        VARIES: trial.varies,
+        REPEATS: trial.repeats,
+        BATCHES: trial.batches,
+    }
+    faults: dict[str, str | None] = {}
+    for clause, check in clauses.items():
+        # Nothing can be said of outputs that cannot be read, and unchecked must not look like holding.
+        needed = (LOADS, FINITE) if clause == VARIES else (LOADS, FINITE, DECLARED)
+        broken = next((basic for basic in needed if faults.get(basic)), None)
+        faults[clause] = f'Not checked, because the clause "{broken}" fails.' if broken else _fault(check)
+    return faults
+
+
+def _fault(check: Callable[[], None]) -> str | None:
+    try:
+        check()
+    except ModelError as error:
+        return error.public
+    return None
+
+
+class _Trial:
+    """One method per clause. Each raises a ModelError where the clause does not hold."""
+
+    def __init__(self, spec: ModelSpec, pictures: Sequence[np.ndarray]) -> None:
+        self._spec = spec
+        self._pictures = pictures
+
+    def loads(self) -> None:
+        self.model = Model(self._spec)
+        self.spec = self.model.spec
+        size = self.model.input_size
+        distinct = {picture.tobytes(): picture for picture in map(self.model.resize, self._pictures)}
+        self.sample = list(distinct.values())
+        if len(self.sample) < 2:
+            self.sample += synthetic_pictures(size)
+        self.answers = [self._run(picture) for picture in self.sample]
+        self.black, self.white = (self._run(np.full((*size, 3), level, np.uint8)) for level in (0, 255))
+
+    def _run(self, resized: np.ndarray) -> list[np.ndarray]:
+        return self.model.run(self.model.tensor(resized))
+
+    @cached_property
+    def _synthetic(self) -> list[list[np.ndarray]]:
+        return [self._run(picture) for picture in synthetic_pictures(self.model.input_size)]
+
+    def _selected(self, raw: list[np.ndarray]) -> list[np.ndarray]:
+        return decoders.select(self.spec, self.model.named(raw))
+
+    def _candidates(self, raw: list[np.ndarray]) -> decoders.Candidates:
+        return decoders.candidates(self.spec, self.model.named(raw))
+
+    def _scores(self, raw: list[np.ndarray]) -> np.ndarray:
+        """Before any threshold, so a detector that rightly finds nothing still shows that it looked."""
+        if self.spec.is_classifier:
+            return decoders.probabilities(self.spec, self.model.named(raw))
+        return np.sort(self._candidates(raw).score)[::-1]
+
+    def is_finite(self) -> None:
+        inputs = {
+            "a sample image": self.answers,
+            "an all-black image": [self.black],
+            "an all-white image": [self.white],
+        }
+        for name, answers in inputs.items():
+            floats = (values for raw in answers for values in raw if values.dtype.kind == "f")
+            if not all(np.isfinite(values).all() for values in floats):
+                raise refusal(f"The model gives NaN or infinity on {name}.")
+
+    def is_as_declared(self) -> None:
+        answers = [*self.answers, self.black, self.white]
+        for raw in answers:
+            self.model.decode(raw, self.model.input_size[::-1])
+        if self.spec.is_classifier:
+            self._is_squashed_once([*answers, *self._synthetic])
+        else:
+            self._has_declared_units(answers)
+
+    def _is_squashed_once(self, answers: list[list[np.ndarray]]) -> None:
+        """A second softmax or sigmoid shows as logits that reach both ends of 0..1 and never leave it."""
+        values = np.array([self._selected(raw)[0].ravel() for raw in answers], np.float64)
+        if (values == values[0]).all():
+            return  # The next clause names this.
+        if self.spec.output == "logits" and _fills_unit_range(values):
+            raise refusal(
+                'output = "logits", but the values fill 0..1 and never leave it: the model already '
+                "ends in a sigmoid or softmax, which would be applied twice. "
+                'Set output = "probabilities".'
+            )
+        before = decoders.undo_softmax(np.array([self._scores(raw) for raw in answers]))
+        if self.spec.output == "probabilities" and _fills_unit_range(before):
+            ceiling = np.e / (np.e + before.shape[1] - 1)
+            raise refusal(
+                f"The graph applies a double softmax: its probabilities reach {ceiling:.3f} and never "
+                "pass it, as a softmax of probabilities does. Export it with one softmax."
+            )
+
+    def _has_declared_units(self, answers: list[list[np.ndarray]]) -> None:
+        found = [self._candidates(raw) for raw in answers]
+        boxes = np.abs(np.concatenate([each.box[each.score > 0] for each in found]))
+        units = self.spec.box_units or decoders.BOXES[str(self.spec.output)][1]
+        if not boxes.any():
+            return
+        typical = np.median(boxes[boxes > 0])  # Single boxes may reach far outside the image.
+        seen = "fraction" if typical <= 1.5 else "pixels"
+        if seen != units:
+            raise refusal(
+                f"The boxes are read as {units}, but their median value is {typical:.4g}. "
+                f'Check `output`, or set box_units = "{seen}".'
+            )
+
+    def _scores_or_raw(self, raw: list[np.ndarray]) -> np.ndarray:
+        """A collapsed output may not even be of its declared kind, and is still to be named as constant."""
+        try:
+            return self._scores(raw)
+        except ModelError:
+            return np.concatenate([values.ravel() for values in raw])
+
+    def varies(self) -> None:
+        first, *others = map(self._scores_or_raw, self.answers)
+        if np.isin(
+            first, (0, 1)
+        ).all():  # A sure answer, or an empty list after NMS, may be right for them all.
+            others += map(self._scores_or_raw, [self.black, self.white, *self._synthetic])
+        if not all(np.array_equal(first, other) for other in others):
+            return
+        what = "the same scores" if first.any() else "no score above 0"
+        advice = (
+            "" if first.any() else " If its NMS is embedded, it needs a sample in which it finds something."
+        )
+        raise refusal(
+            f"The output is constant: the model gives {what} for {len(self.sample)} different pictures. "
+            f"A collapsed quantisation or lost weights do this.{advice}"
+        )
+
+    def repeats(self) -> None:
+        for picture, raw in zip(self.sample, self.answers, strict=True):
+            for first, second in zip(self._selected(raw), self._selected(self._run(picture)), strict=True):
+                if first.shape != second.shape or not np.allclose(first, second, rtol=1e-4, atol=1e-6):
+                    raise refusal(
+                        "The same picture gives different outputs on two runs. "
+                        "The graph may hold dropout or noise: export it in evaluation mode."
+                    )
+
+    def batches(self) -> None:
+        batch = self.model.port.shape[0] or 2
+        if batch == 1:
+            return
+        # The two with the highest scores have most to lose, and each takes its turn behind the other.
+        pair = np.argsort([self._scores(raw).max(initial=0) for raw in self.answers])[-2:]
+        for order in (np.resize(pair, batch), np.resize(pair[::-1], batch)):
+            try:
+                together = self.model.run(np.concatenate([self.model.tensor(self.sample[i]) for i in order]))
+            except ModelError as error:
+                raise refusal(
+                    f"The input takes a batch of {batch}, but it does not run. Export it with a batch of 1."
+                ) from error
+            for position, index in enumerate(order):
+                own = [
+                    each[position : position + 1] if each.shape[:1] == (batch,) else each for each in together
+                ]
+                if not self._agree(self.answers[index], own):
+                    raise refusal(
+                        f"Image {position + 1} of a batch of {batch} gets another answer than it does alone. "
+                        "Embedded NMS often answers only for the first image: export it with a batch of 1."
+                    )
+
+    def _agree(self, alone: list[np.ndarray], batched: list[np.ndarray]) -> bool:
+        scores = [self._scores(alone), self._scores(batched)]
+        first, second = (np.pad(each, (0, max(map(len, scores)) - len(each))) for each in scores)
+        highest = first.max(initial=0)
+        if not np.allclose(first, second, rtol=0, atol=BATCH_TOLERANCE * highest + 1e-5):
+            return False
+        if self.spec.is_classifier or highest == 0 or highest == first[-1]:
+            return True
+        # Rows with tied scores may swap places, so look for the best box among them all.
+        one, other = self._candidates(alone), self._candidates(batched)
+        best, size = one.score.argmax(), self.model.input_size
+        rivals = decoders.corners(self.spec, other.box[other.label == one.label[best]], size)
+        distances = np.abs(rivals - decoders.corners(self.spec, one.box[[best]], size)).max(axis=1)
+        return bool((distances <= BATCH_TOLERANCE * max(size)).any())
+
+
+def _fills_unit_range(values: np.ndarray) -> bool:
+    slack = 0.005  # fp16 rounding
+    return bool(-slack <= values.min() <= 1 - SATURATED and SATURATED <= values.max() <= 1 + slack)

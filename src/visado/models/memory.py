@@ -1,0 +1,63 @@
+"""Peak memory, measured in a fresh process so that nothing else of the run is counted."""
+
+import json
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import psutil  # type: ignore[import-untyped]
+
+from visado.errors import ModelError
+from visado.models.pipeline import Model
+from visado.models.runtimes import is_tflite, open_runtime
+from visado.plan.schema import ModelSpec
+
+RUNS = 3  # onnxruntime lays out its buffers anew on the second run.
+
+
+def peak_memory_mb(spec: ModelSpec) -> float:
+    """The resident megabytes (10^6 bytes) that loading the model and running it on one thread add."""
+    model = Model(spec)
+    feeds = model.feeds(model.tensor(np.zeros((*model.input_size, 3), np.uint8)))
+    inputs = {name: (values.shape, values.dtype.name) for name, values in feeds.items()}
+    job = json.dumps([str(spec.path), spec.providers, inputs])
+    child = subprocess.run(
+        [sys.executable, "-P", "-m", __name__], input=job, capture_output=True, text=True, errors="replace"
+    )
+    if child.returncode:
+        cause = child.stderr.strip() or f"the process ended with code {child.returncode}"
+        raise ModelError(
+            f"The peak memory of {spec.path} could not be measured: {cause}",
+            public="The model did not run in the process that measures its memory.",
+        )
+    return int(child.stdout.split()[-1]) / 1e6
+
+
+def _added_bytes(path: Path, providers: list[str], inputs: dict[str, tuple[list[int], str]]) -> int:
+    import_module("ai_edge_litert.interpreter" if is_tflite(path) else "onnxruntime")
+    before = psutil.Process().memory_info().rss
+    runtime = open_runtime(path, providers, threads=1)
+    feeds = {name: np.ones(shape, dtype) for name, (shape, dtype) in inputs.items()}
+    for _ in range(RUNS):
+        runtime.run(feeds)
+    return _peak_bytes() - before
+
+
+def _peak_bytes() -> int:
+    if sys.platform == "linux":  # Here getrusage starts from the parent's peak.
+        return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # macOS counts bytes.
+
+
+if __name__ == "__main__":
+    file, *settings = json.load(sys.stdin)
+    try:
+        print(_added_bytes(Path(file), *settings))
+    except ModelError as error:
+        sys.exit(str(error))

@@ -1,0 +1,224 @@
+"""What a model file says about itself, read without running it."""
+
+import ast
+import hashlib
+import runpy
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from importlib.metadata import distribution
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from visado.errors import ModelError
+from visado.models.runtimes import Port, is_tflite
+from visado.plan.schema import ModelSpec, Output, Preprocess
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    files: tuple[Path, ...]  # The model, then its external data.
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    opset: int | None
+    classes: tuple[str, ...]
+    output: Output | None
+    box_units: Literal["fraction"] | None  # Set where the exporter departs from the layout's own units.
+    size: tuple[int, int] | None  # Height and width: the graph's, or else the exporter's.
+    preprocess: Preprocess | None  # What the exporter is known to expect. Only ever a suggestion.
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(_stamp(file)[0] for file in self.files)
+
+
+def read_info(path: Path) -> ModelInfo:
+    info = _read_info(path, _stamp(path))
+    for sidecar in info.files[1:]:
+        if not sidecar.is_file():
+            raise ModelError(
+                f"{path} keeps weights in {sidecar}, which is missing. Copy it along with the model.",
+                public="The model's external data file is missing.",
+            )
+    return info
+
+
+def file_hashes(path: Path) -> list[str]:
+    """The SHA-256 of the model and of each of its external data files."""
+    return [_sha256(file, _stamp(file)) for file in read_info(path).files]
+
+
+def complete(spec: ModelSpec) -> ModelSpec:
+    """Fill in from the file's metadata what the plan leaves out."""
+    if spec.path is None:
+        return spec
+    try:
+        info = read_info(spec.path)
+    except ModelError:
+        if spec.classes and spec.output:
+            return spec  # The plan stands on its own. The file is refused when it is run.
+        raise
+    known: dict[str, Any] = {"classes": info.classes, "output": info.output, "box_units": info.box_units}
+    update = {key: value for key, value in known.items() if value and not getattr(spec, key)}
+    if spec.preprocess and not spec.preprocess.size and info.size and None in info.inputs[0].size:
+        update["preprocess"] = spec.preprocess.model_copy(update={"size": info.size})
+    return spec.model_copy(update=update)
+
+
+def _stamp(file: Path) -> tuple[int, ...]:
+    try:
+        status = file.stat()
+    except FileNotFoundError:
+        raise ModelError(f"{file} does not exist.", public="The model file does not exist.") from None
+    except OSError as error:
+        raise _unreadable(file, error) from error
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+
+
+def _unreadable(file: Path, cause: object) -> ModelError:
+    return ModelError(
+        f"{file} cannot be read as an ONNX or TFLite model: {cause}. "
+        "It may be cut short, a Git LFS pointer or a training checkpoint; copy or export it again.",
+        public="The model file cannot be read as ONNX or TFLite.",
+    )
+
+
+@lru_cache(maxsize=1024)
+def _sha256(file: Path, _version: tuple[int, ...]) -> str:
+    try:
+        with file.open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()
+    except OSError as error:
+        raise _unreadable(file, error) from error
+
+
+@lru_cache(maxsize=64)
+def _read_info(path: Path, _version: tuple[int, ...]) -> ModelInfo:
+    sidecars: list[Path] = []
+    opset = None
+    if is_tflite(path):
+        from visado.models.tflite import describe
+
+        inputs, outputs, tags = describe(path)
+    else:
+        model = _parse_onnx(path)
+        weights = {tensor.name for tensor in model.graph.initializer}  # Old exporters list them as inputs.
+        inputs = tuple(_port(value) for value in model.graph.input if value.name not in weights)
+        outputs = tuple(_port(value) for value in model.graph.output)
+        tags = {entry.key: _literal(entry.value) for entry in model.metadata_props}
+        sidecars = [path.parent / name for name in sorted(set(_external_data(model)))]
+        opset = max(
+            (used.version for used in model.opset_import if used.domain in ("", "ai.onnx")), default=None
+        )
+    if not inputs or not outputs:
+        raise _unreadable(path, "it has no input or no output")
+    inputs = tuple(sorted(inputs, key=lambda port: len(port.shape) != 4))  # The image comes first.
+    classes = _classes(tags.get("names"))
+    output = _layout(tags, outputs[0], len(classes))
+    # Ultralytics divides boxes by the input size for TFLite, so that int8 has room for the scores.
+    divided = is_tflite(path) and (
+        output == "yolo-v8" or (output == "yolo-end2end" and inputs[0].channels_last)
+    )
+    return ModelInfo(
+        files=(path, *sidecars),
+        inputs=inputs,
+        outputs=outputs,
+        opset=opset,
+        classes=classes,
+        output=output,
+        box_units="fraction" if divided else None,
+        size=_size(inputs[0].size) or _size(tags.get("imgsz")),
+        preprocess=_usual_preprocess(tags),
+    )
+
+
+def _parse_onnx(path: Path) -> Any:
+    from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+
+    try:
+        return _onnx_schema()["ModelProto"].FromString(path.read_bytes())
+    except (DecodeError, OSError) as error:
+        raise _unreadable(path, error) from error
+
+
+@cache
+def _onnx_schema() -> dict[str, Any]:
+    """Only onnx's protobuf classes. Importing the package would add most of a second to every run."""
+    return runpy.run_path(str(distribution("onnx").locate_file("onnx/onnx_ml_pb2.py")))
+
+
+def _port(value: Any) -> Port:
+    tensor = value.type.tensor_type
+    name = {number: name.lower() for name, number in _onnx_schema()["TensorProto"].DataType.items()}.get(
+        tensor.elem_type, ""
+    )
+    dtype = np.dtype({"float": np.float32}.get(name) or np.sctypeDict.get(name, np.object_))
+    shape = tuple(axis.dim_value if axis.dim_value > 0 else None for axis in tensor.shape.dim)
+    return Port(value.name, shape, dtype)
+
+
+def _external_data(message: Any) -> Iterator[str]:
+    """Tensors also sit in attributes, subgraphs, functions and sparse weights, so walk everything."""
+    if message.DESCRIPTOR.name == "TensorProto":
+        if message.data_location == message.EXTERNAL:
+            yield from (entry.value for entry in message.external_data if entry.key == "location")
+        return
+    for field, value in message.ListFields():
+        if field.message_type is not None and field.message_type.name != "ValueInfoProto":
+            for child in [value] if hasattr(value, "ListFields") else value:
+                yield from _external_data(child)
+
+
+def _literal(text: str) -> Any:
+    """Ultralytics writes each value with Python's str(), so plain words are not quoted."""
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return ast.literal_eval(text)
+    return text
+
+
+def _classes(names: object) -> tuple[str, ...]:
+    if isinstance(names, dict):
+        by_index = {str(index): name for index, name in names.items()}
+        names = [by_index.get(str(index)) for index in range(len(names))]
+    return tuple(map(str, names)) if isinstance(names, list | tuple) and None not in names else ()
+
+
+def _size(sides: object) -> tuple[int, int] | None:
+    match sides:
+        case [int(height), int(width)] if height > 0 and width > 0:
+            return height, width
+    return None
+
+
+def _layout(tags: Mapping[str, Any], first: Port, classes: int) -> Output | None:
+    if tags.get("author") != "Ultralytics":
+        return None
+    match tags:
+        case {"task": "classify"}:
+            return "probabilities"
+        case {"task": "detect", "head": "RTDETRDecoder"}:
+            return "rt-detr"
+        case {"task": "detect", "end2end": True} | {"task": "detect", "args": {"nms": True}}:
+            return "yolo-end2end"
+        case {"task": "detect", "head": "Detect" | "v10Detect", "end2end": False}:
+            return "yolo-v8"
+        # Older releases do not name the head. Of their detectors, only the raw one has a column per anchor.
+        case {"task": "detect"} if (
+            first.shape[1:-1] == (4 + classes,) and (first.shape[2] or 0) > 4 + classes
+        ):
+            return "yolo-v8"
+    return None
+
+
+def _usual_preprocess(tags: Mapping[str, Any]) -> Preprocess | None:
+    match tags:
+        case {"author": "Ultralytics", "task": "classify"}:
+            return Preprocess(resize="center-crop", filter="pillow-bilinear")
+        case {"author": "Ultralytics", "head": "RTDETRDecoder"}:
+            return Preprocess(resize="stretch")
+        case {"author": "Ultralytics", "task": "detect"}:
+            return Preprocess(resize="letterbox")
+    return None

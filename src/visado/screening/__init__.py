@@ -1,0 +1,1 @@
+"""Rules that flag an image by its scores, and their calibration."""

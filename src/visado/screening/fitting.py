@@ -1,0 +1,185 @@
+"""Fitting tau. A fit weighs the units, so one routine serves the whole sample, folds and a bootstrap."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import bdtr
+
+from visado.datasets.cohort import Cohort
+from visado.plan.schema import Rule
+from visado.screening.rules import Scores, UndefinedError
+
+BOOTSTRAP_DRAWS = 1000
+CELLS_AT_ONCE = 250_000
+
+
+class Thresholds(NamedTuple):
+    """The last axis is the class. tau is NaN where the data supports no threshold."""
+
+    tau: np.ndarray
+    at_floor: np.ndarray
+
+
+@cache
+def errors_allowed(cases: int, rate: float, confidence: float | None) -> int:
+    """The most errors that keep to `rate`: in the sample, or with `confidence` in the population.
+
+    It is -1 where even a sample without errors is too small for the guarantee.
+    """
+    if confidence is None:
+        return int(rate * cases + 1e-9)
+    return bisect_left(range(cases + 1), True, key=lambda k: bdtr(k, cases, rate) > 1 - confidence) - 1
+
+
+class _Curve:
+    """Weighted counts at each distinct score of one class, highest first, for each row of weights."""
+
+    def __init__(self, ranking: "_Ranking", weights: np.ndarray) -> None:
+        self._thresholds = ranking.thresholds
+        ordered = weights.take(ranking.order, axis=1)
+        self.flagged = ranking.running_total(ordered)
+        self.false = ranking.running_total(ordered * ranking.negative)
+
+    def lowest_within(self, allowed: np.ndarray) -> Thresholds:
+        """The lowest observed score with no more than `allowed` false positives."""
+        last = (self.false <= allowed[:, None]).sum(axis=1) - 1
+        flagged = np.take_along_axis(self.flagged, last.clip(min=0)[:, None], axis=1)
+        # Scores whose units weigh nothing in this row were not observed in it.
+        return self._at((self.flagged >= flagged).argmax(axis=1))
+
+    def youden(self, positives: np.ndarray, negatives: np.ndarray) -> Thresholds:
+        # Youden's J times positives times negatives: whole numbers, so ties are exact.
+        gain = self.flagged * negatives[:, None] - self.false * (positives + negatives)[:, None]
+        return self._at(gain.argmax(axis=1))
+
+    def _at(self, index: np.ndarray) -> Thresholds:
+        flagged = self.flagged[np.arange(len(index)), index]
+        return Thresholds(self._thresholds[index], (index > 0) & (flagged == self.flagged[:, -1]))
+
+
+class _Ranking:
+    """One class's units by falling score. Threshold 0 is NaN, and flags nothing."""
+
+    def __init__(self, top: np.ndarray, truth: np.ndarray) -> None:
+        self.order = np.argsort(-top, kind="stable")[: np.count_nonzero(top)]
+        self.negative = ~truth[self.order]
+        scores = top[self.order]
+        self._ends = np.flatnonzero(np.diff(scores, prepend=np.inf, append=-np.inf))
+        self.thresholds = np.append(np.nan, scores)[self._ends]
+
+    def running_total(self, ordered: np.ndarray) -> np.ndarray:
+        totals = np.zeros((len(ordered), len(self.order) + 1), np.int32)
+        np.cumsum(ordered, axis=1, out=totals[:, 1:])
+        return totals.take(self._ends, axis=1)
+
+
+class Calibrator:
+    def __init__(self, rule: Rule, scores: Scores, cohort: Cohort, seed: int) -> None:
+        assert rule.calibrate
+        self._rule, self._target, self._scores, self._cohort = rule, rule.calibrate, scores, cohort
+        self._seed = seed
+        self._rankings = [_Ranking(top, cohort.truth) for top in cohort.pool(scores.top).T]
+        self._eligible = ~cohort.ungradable
+        if rule.calibrate.confidence is not None:
+            self._eligible &= _one_per_cluster(cohort, seed)
+
+    def fit(self, use: np.ndarray) -> Thresholds:
+        """One fit per row of the boolean matrix `use`. Each must support a threshold for some class."""
+        weights = (use & self._eligible).astype(np.int32)
+        fitted = self._fit(weights)
+        for tau, row in zip(fitted.tau, weights, strict=True):
+            if np.isnan(tau).all():
+                raise UndefinedError(f"the data cannot support any threshold: {self._why_not(row)}")
+        return fitted
+
+    def bootstrap(self, confidence: float) -> np.ndarray:
+        """Low and high bounds of each class's tau. A draw that supports none counts as above every score."""
+        clusters = self._cohort.clusters
+        count = clusters.max() + 1
+        random = np.random.RandomState(self._seed)
+        step = max(1, CELLS_AT_ONCE // len(clusters))
+        if self._target.method in ("joint_fpr", "sensitivity"):
+            # Each draw applies the rule many times, so drop the detections that cannot change the search.
+            side = self._cohort.truth == (self._target.method == "sensitivity")
+            self._scores = self._scores.leading(self._rule.min_detections, side[self._cohort.unit_of])
+        draws = []
+        for done in range(0, BOOTSTRAP_DRAWS, step):
+            picks = random.randint(count, size=(min(step, BOOTSTRAP_DRAWS - done), count))
+            times = np.array([np.bincount(row, minlength=count) for row in picks], np.int32)
+            draws.append(self._fit(times.take(clusters, axis=1) * self._eligible).tau)
+        tail = (1 - confidence) / 2
+        return np.sort(np.concatenate(draws), axis=0)[
+            [round(q * (BOOTSTRAP_DRAWS - 1)) for q in (tail, 1 - tail)]
+        ]
+
+    def _fit(self, weights: np.ndarray) -> Thresholds:
+        positives, negatives = self._sizes(weights)
+        curves = [_Curve(ranking, weights) for ranking in self._rankings]
+
+        def at_equal_fpr(allowed: np.ndarray) -> Thresholds:
+            return _by_class([curve.lowest_within(allowed) for curve in curves])
+
+        if self._target.method == "youden":
+            fitted = _by_class([curve.youden(positives, negatives) for curve in curves])
+        elif self._target.method == "fpr":
+            fitted = at_equal_fpr(self._allowed(negatives))
+        else:
+            fitted = at_equal_fpr(self._search_whole_rule(weights, at_equal_fpr))
+        fitted.tau[(positives == 0) | (negatives == 0)] = np.nan
+        return fitted
+
+    def _search_whole_rule(self, weights: np.ndarray, fit: Callable[[np.ndarray], Thresholds]) -> np.ndarray:
+        """Bisect the false positives that every class is allowed, until the whole rule meets its target."""
+        positives, negatives = self._sizes(weights)
+        for_sensitivity = self._target.method == "sensitivity"
+        allowed = self._allowed(positives if for_sensitivity else negatives)
+        counted = weights * (self._cohort.truth == for_sensitivity)
+        low, high = np.full(len(weights), -1), negatives + 1
+        while (searching := high - low > 1).any():
+            middle = (low + high) // 2
+            flagged = np.array(
+                [self._cohort.pool(self._scores.decide(t, self._rule)) for t in fit(middle).tau]
+            )
+            within = (counted * (flagged != for_sensitivity)).sum(axis=1) <= allowed
+            go_lower = within == for_sensitivity
+            high = np.where(searching & go_lower, middle, high)
+            low = np.where(searching & ~go_lower, middle, low)
+        return np.where(high > negatives, -1, high) if for_sensitivity else low
+
+    def _sizes(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        positives = weights.sum(axis=-1, where=self._cohort.truth, dtype=np.int64)
+        return positives, weights.sum(axis=-1, dtype=np.int64) - positives
+
+    def _allowed(self, cases: np.ndarray) -> np.ndarray:
+        target = self._target
+        rate = target.max_fpr if target.min_sensitivity is None else 1 - target.min_sensitivity
+        # Under a joint guarantee, each further threshold uses up one order statistic.
+        spent = len(self._rankings) - 1 if target.confidence and target.method != "fpr" else 0
+        return np.array([errors_allowed(int(n), rate, target.confidence) for n in cases]) - spent
+
+    def _why_not(self, weights: np.ndarray) -> str:
+        positives, negatives = self._sizes(weights)
+        if not positives or not negatives:
+            return f"it has {positives} positives and {negatives} negatives, and needs both"
+        cases, noun = (
+            (positives, "positives") if self._target.method == "sensitivity" else (negatives, "negatives")
+        )
+        if self._target.confidence and self._allowed(np.array([cases]))[0] < 0:
+            return f"{cases} independent {noun} are too few to guarantee the limit"
+        return "no observed score separates the two sides well enough"
+
+
+def _by_class(fits: list[Thresholds]) -> Thresholds:
+    return Thresholds(*(np.column_stack(part) for part in zip(*fits, strict=True)))
+
+
+def _one_per_cluster(cohort: Cohort, seed: int) -> np.ndarray:
+    """A guarantee needs independent cases: keep one positive and one negative of each cluster, at random."""
+    shuffled = np.random.RandomState(seed).permutation(np.flatnonzero(~cohort.ungradable))
+    first = np.unique(2 * cohort.clusters[shuffled] + cohort.truth[shuffled], return_index=True)[1]
+    kept = np.zeros(len(cohort), bool)
+    kept[shuffled[first]] = True
+    return kept

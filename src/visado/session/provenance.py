@@ -1,0 +1,90 @@
+"""The hashes and versions behind a verdict. None of it names a user, a host or a path."""
+
+import hashlib
+import platform
+import subprocess
+from datetime import UTC, datetime
+from importlib.metadata import distributions
+from pathlib import Path
+
+from visado.errors import ModelError
+from visado.evidence.records import ModelFile, Provenance
+from visado.models.machine import cpu_name
+from visado.plan.schema import ModelSpec, Plan
+from visado.release import release
+
+PACKAGES = ("pytest", "numpy", "scipy", "pandas", "scikit-learn")
+MODEL_PACKAGES = (
+    "onnxruntime",
+    "onnxruntime-gpu",
+    "ai-edge-litert",
+    "opencv-python-headless",
+    "pyvips-binary",
+    "simplejpeg",
+    "pillow",
+    "pytest-benchmark",
+)
+
+
+def provenance(plan: Plan, path: Path) -> Provenance:
+    models = model_files(plan)
+    environment = {
+        "python": platform.python_version(),
+        "system": f"{platform.system()} {platform.machine()}",
+        "cpu": cpu_name(),
+    }
+    for name in PACKAGES + (MODEL_PACKAGES if models else ()):
+        environment.update((name, found.version) for found in distributions(name=name))
+    return Provenance(
+        started=datetime.now(UTC).isoformat(timespec="seconds"),
+        visado=release(),
+        plan_sha256=hashlib.sha256(path.read_bytes()).hexdigest(),
+        git_commit=_git_commit(path.parent),
+        models=models,
+        environment=environment,
+    )
+
+
+def model_files(plan: Plan) -> list[ModelFile]:
+    specs = {"candidate": plan.model, **plan.references}
+    return [found for role, spec in specs.items() if (found := _model_file(role, spec))]
+
+
+def _model_file(role: str, spec: ModelSpec) -> ModelFile | None:
+    if spec.path is None or spec.preprocess is None:
+        return None
+    from visado.models.metadata import file_hashes, read_info
+
+    try:
+        hashes, size = file_hashes(spec.path), read_info(spec.path).size_bytes
+    except ModelError:  # The gates report why. The file that failed them is still worth naming.
+        content = spec.path.read_bytes() if spec.path.is_file() else b""
+        hashes, size = [hashlib.sha256(content).hexdigest()], len(content)
+    settings = {
+        "output": spec.output,
+        "classes": ", ".join(spec.classes),
+        "providers": ", ".join(spec.providers),
+    }
+    if not spec.is_classifier:
+        settings |= {"ignore": ", ".join(spec.ignore) or "none", "min_score": f"{spec.min_score:g}"}
+    steps = spec.preprocess.model_dump(mode="json", exclude_none=True)
+    return ModelFile(
+        role=role,
+        name=spec.path.name,
+        sha256=hashes[0] if len(hashes) == 1 else hashlib.sha256("".join(hashes).encode()).hexdigest(),
+        files=hashes,
+        size_mb=size / 1e6,
+        settings={key: str(value) for key, value in (settings | steps).items()},
+    )
+
+
+def _git_commit(folder: Path) -> str | None:
+    command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no"]
+    try:
+        lines = subprocess.run(
+            command, cwd=folder, capture_output=True, check=True, timeout=20
+        ).stdout.splitlines()
+    except (OSError, subprocess.SubprocessError):
+        return None
+    changed = any(not line.startswith(b"#") for line in lines)
+    return lines[0].decode().removeprefix("# branch.oid ") + (" with uncommitted changes" if changed else "")

@@ -1,0 +1,1 @@
+"""Classifiers: one class for each image."""

@@ -1,0 +1,1 @@
+"""Detectors: a list of scored boxes for each image."""

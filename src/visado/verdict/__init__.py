@@ -1,0 +1,1 @@
+"""From what the experiments recorded to statuses and the verdict."""

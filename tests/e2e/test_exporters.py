@@ -1,0 +1,203 @@
+"""Files that real exporters write, decoded here and by the exporters' own code. The weights are random."""
+
+import os
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from graphs import spec
+from PIL import Image
+
+from visado.models.contract import BATCHES, check_contract
+from visado.models.metadata import read_info
+from visado.models.pipeline import Model
+from visado.models.preprocess import resize
+from visado.plan.schema import ModelSpec, Preprocess
+
+pytestmark = pytest.mark.torch
+
+NAMES = {0: "ant", 1: "bee", 2: "wasp"}
+SHAPES = [(203, 331), (310, 177), (50, 61), (128, 128)]
+
+
+def picture(height, width):
+    coarse = np.random.default_rng(height).integers(0, 256, (9, 9, 3), np.uint8)
+    return cv2.resize(coarse, (width, height), interpolation=cv2.INTER_CUBIC)
+
+
+PICTURES = [picture(*shape) for shape in SHAPES]
+
+
+@pytest.fixture
+def torch():
+    module = pytest.importorskip("torch")
+    module.manual_seed(0)
+    module.set_num_threads(1)
+    return module
+
+
+@pytest.fixture(scope="module")
+def ultralytics(tmp_path_factory):
+    folder = str(tmp_path_factory.mktemp("settings"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "environ", os.environ.copy())  # It sets variables of its own at import.
+        os.environ.update(
+            YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false", YOLO_CONFIG_DIR=folder
+        )
+        yield pytest.importorskip("ultralytics")
+
+
+def enliven(torch, network, size):
+    """Fresh weights give every image the same answer. Fit the batch norms so that the signal gets through."""
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1.0
+            layer.weight.data.fill_(0.5)
+            layer.train()
+    images = np.stack([cv2.resize(picture(40 + seed, 40), size[::-1]) for seed in range(8)])
+    with torch.no_grad():
+        network(torch.from_numpy(images).permute(0, 3, 1, 2) / 255)
+    network.eval()
+
+
+def export(torch, ultralytics, folder, config, size, **options):
+    kind = ultralytics.RTDETR if "rtdetr" in config else ultralytics.YOLO
+    peer = kind(config)
+    peer.model = type(peer.model)(config, nc=len(NAMES), verbose=False).eval()
+    peer.model.names, peer.model.task, peer.model.args = NAMES, peer.task, {"imgsz": size, "data": None}
+    peer.model.pt_path = str(folder / "model.pt")
+    for name, weights in peer.model.model[-1].named_parameters():
+        if (
+            "cv3" in name and name.split(".")[-3].isdigit() and weights.shape[0] == len(NAMES)
+        ) or "linear." in name:
+            weights.data.normal_(-1.5 * (weights.ndim == 1), 0.05 if weights.ndim == 1 else 0.3)
+        elif "score_head" in name:
+            weights.data.normal_(-1.5 * (weights.ndim == 1), 0.05)
+    enliven(torch, peer.model, size)
+    path = peer.export(format="onnx", imgsz=list(size), simplify=False, **options)
+    return Path(path), ultralytics.YOLO(path, task=peer.task)
+
+
+def assert_same_rows(ours, theirs):
+    """Row for row, in any order, since near-equal scores may swap."""
+    assert len(ours) == len(theirs) > 0
+    gaps = np.abs(ours[:, None] - theirs[None]) / [0.05, 0.05, 0.05, 0.05, 1e-4, 0.5]
+    assert max(gaps.max(axis=2).min(axis=0).max(), gaps.max(axis=2).min(axis=1).max()) < 1
+    assert (np.diff(ours[:, 4]) <= 0).all()
+
+
+@pytest.mark.parametrize(
+    ("config", "options", "output"),
+    [
+        ("yolo11n.yaml", {}, "yolo-v8"),
+        ("yolov8n.yaml", {"dynamic": True}, "yolo-v8"),
+        ("yolov8n.yaml", {"nms": True, "batch": 2}, "yolo-end2end"),
+        ("yolo26n.yaml", {"nms": False}, "yolo-end2end"),
+        ("rtdetr-l.yaml", {}, "rt-detr"),
+    ],
+)
+def test_ultralytics_detectors(torch, ultralytics, tmp_path, config, options, output):
+    size = (160, 160) if output == "rt-detr" else (128, 160)
+    path, peer = export(torch, ultralytics, tmp_path, config, size, **options)
+    model = Model(ModelSpec(path=path, preprocess=read_info(path).preprocess, min_score=0.25))
+    assert (model.spec.output, model.spec.classes, model.input_size) == (output, (*NAMES.values(),), size)
+    spreads = []
+    for pixels in PICTURES:
+        source = [pixels[..., ::-1].copy()] * options.get("batch", 1)
+        theirs = peer.predict(source, imgsz=size, conf=0.25, rect=False)[0].boxes.data.numpy()
+        theirs[:, :4] = theirs[:, :4].clip(0, pixels.shape[1::-1] * 2)
+        theirs[:, 2:4] = np.maximum(theirs[:, 2:4], theirs[:, :2])  # An untrained YOLO26 inverts some boxes.
+        assert_same_rows(model.predict(pixels), theirs)
+        spreads.append(np.ptp(theirs[:, 4]))
+    assert max(spreads) > 0.1
+    assert set(check_contract(model.spec, PICTURES).values()) == {None}
+
+
+def test_embedded_nms_with_a_dynamic_batch_answers_only_for_the_first_image(torch, ultralytics, tmp_path):
+    path, _ = export(torch, ultralytics, tmp_path, "yolov8n.yaml", (128, 160), nms=True, dynamic=True)
+    faults = check_contract(ModelSpec(path=path, preprocess=read_info(path).preprocess), PICTURES)
+    assert [clause for clause, fault in faults.items() if fault] == [BATCHES]
+
+
+def test_ultralytics_classifier(torch, ultralytics, tmp_path):
+    path, peer = export(torch, ultralytics, tmp_path, "yolo11n-cls.yaml", (64, 64))
+    model = Model(ModelSpec(path=path, preprocess=read_info(path).preprocess))
+    ours = np.array([model.predict(pixels) for pixels in PICTURES])
+    theirs = [peer.predict(pixels[..., ::-1].copy(), imgsz=64)[0].probs.data.numpy() for pixels in PICTURES]
+    np.testing.assert_allclose(ours, theirs, atol=1e-5)
+    assert np.ptp(ours, axis=0).max() > 0.01
+    assert set(check_contract(model.spec, PICTURES).values()) == {None}
+
+
+def test_resizing_gives_the_pixels_of_ultralytics_and_torchvision(ultralytics):
+    from torchvision import transforms
+    from ultralytics.data.augment import LetterBox
+
+    for height, width in np.random.default_rng(0).integers(20, 700, (60, 2)):
+        pixels = picture(height, width)
+        assert np.array_equal(
+            resize(pixels, Preprocess(resize="letterbox"), (96, 128)), LetterBox((96, 128))(image=pixels)
+        )
+        for short_side in (224, 232, 256):
+            theirs = transforms.CenterCrop(224)(transforms.Resize(short_side)(Image.fromarray(pixels)))
+            crop = Preprocess(resize="center-crop", filter="pillow-bilinear", crop_fraction=224 / short_side)
+            assert np.array_equal(resize(pixels, crop, (224, 224)), theirs)
+
+
+def test_transformers_detr(torch, tmp_path):
+    transformers = pytest.importorskip("transformers")
+    backbone = transformers.ResNetConfig(
+        embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1], out_features=["stage2"]
+    )
+    small = {
+        "d_model": 32,
+        "encoder_layers": 1,
+        "decoder_layers": 1,
+        "encoder_ffn_dim": 32,
+        "decoder_ffn_dim": 32,
+    }
+    config = transformers.DetrConfig(
+        backbone_config=backbone, num_queries=20, id2label=NAMES, init_std=0.2, **small
+    )
+    network = transformers.DetrForObjectDetection(config).eval()
+    processor = transformers.DetrImageProcessorPil(size={"height": 64, "width": 96})
+    example = processor(PICTURES[0], return_tensors="pt")
+    path = tmp_path / "detr.onnx"
+    names = {"input_names": ["pixel_values", "pixel_mask"], "output_names": ["logits", "pred_boxes"]}
+    torch.onnx.export(network, (example["pixel_values"], example["pixel_mask"]), path, dynamo=False, **names)
+    imagenet = {"filter": "pillow-bilinear", "mean": processor.image_mean, "std": processor.image_std}
+    model = Model(spec(path, "detr", NAMES.values(), imagenet))
+    for pixels in PICTURES:
+        with torch.no_grad():
+            outputs = network(**processor(pixels, return_tensors="pt"))
+        found = processor.post_process_object_detection(outputs, 0.05, [pixels.shape[:2]])[0]
+        boxes = found["boxes"].numpy().clip(0, pixels.shape[1::-1] * 2)
+        assert_same_rows(model.predict(pixels), np.column_stack([boxes, found["scores"], found["labels"]]))
+        assert np.ptp(found["scores"].numpy()) > 0.01
+    assert set(check_contract(model.spec, PICTURES).values()) == {None}
+
+
+def test_a_v5_head_against_torchvision_s_nms(torch, tmp_path):
+    from torchvision import ops
+
+    class Head(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.cells = torch.nn.Conv2d(3, 8, 4, 4)
+
+        def forward(self, images):
+            rows = (4 * self.cells(2 * images - 1)).sigmoid().flatten(2).transpose(1, 2)
+            return rows * torch.tensor([64, 64, 32, 32, 1, 1, 1, 1])
+
+    head, path, pixels = Head().eval(), tmp_path / "v5.onnx", picture(64, 64)
+    images = torch.from_numpy(pixels).permute(2, 0, 1)[None] / 255
+    torch.onnx.export(head, (images,), path, external_data=True)
+    rows = head(images)[0].detach()
+    scores, labels = (rows[:, 5:] * rows[:, 4:5]).max(dim=1)
+    boxes = ops.box_convert(rows[:, :4], "cxcywh", "xyxy")
+    kept = [index for index in ops.batched_nms(boxes, scores, labels, 0.45).tolist() if scores[index] >= 0.2]
+    assert len(kept) < (scores >= 0.2).sum() < len(scores)
+    ours = Model(spec(path, "yolo-v5", min_score=0.2, iou=0.45)).predict(pixels)
+    assert_same_rows(ours, np.column_stack([boxes.clip(0, 64), scores, labels])[kept])
+    assert len(read_info(path).files) == 2
