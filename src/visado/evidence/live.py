@@ -16,13 +16,14 @@ import numpy as np
 
 from visado.datasets.absent import present_beside_missing
 from visado.datasets.cases import Cases
-from visado.datasets.predictions import read_predictions
 from visado.datasets.reading import read_cases
 from visado.errors import DataError
 from visado.evidence.records import Picture
 from visado.evidence.study import Source, Study
 from visado.plan.schema import ModelSpec, Plan
 from visado.tasks.classification.probabilities import Probabilities
+from visado.tasks.classification.stored import read_probabilities
+from visado.tasks.detection.stored import read_detections
 from visado.tasks.outputs import Outputs
 
 if TYPE_CHECKING:
@@ -197,9 +198,8 @@ class LiveStudy(Study):
     def _read_stored(self, source: Source) -> Outputs:
         spec, path = self.plan.spec(source.reference), self._stored(source)
         assert path is not None
-        outputs = read_predictions(
-            path, self.cases(source.dataset), spec, self.plan.datasets[source.dataset].exclude
-        )
+        read = read_probabilities if spec.is_classifier else read_detections
+        outputs = read(path, self.cases(source.dataset), spec, self.plan.datasets[source.dataset].exclude)
         return _in_class_order(outputs, spec, self.plan.model)
 
 

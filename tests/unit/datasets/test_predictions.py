@@ -5,10 +5,11 @@ from scipy.special import softmax
 
 from visado.datasets import columns
 from visado.datasets.cases import Cases
-from visado.datasets.predictions import read_predictions
 from visado.datasets.reading import read_cases
 from visado.errors import DataError
 from visado.plan.schema import Dataset, ModelSpec
+from visado.tasks.classification.stored import read_probabilities
+from visado.tasks.detection.stored import read_detections
 
 DETECTOR = ModelSpec(classes=["disc", "exudate", "bleed"], ignore=["disc"])
 LOGITS = ModelSpec(output="logits", classes=["well", "sick"])
@@ -25,7 +26,8 @@ def cases_of(ids):
 def read(tmp_path):
     def read(text, model=DETECTOR, ids=("007", "1e2", "NA"), excluded=()):
         (tmp_path / "p.csv").write_bytes(text.encode())
-        return read_predictions(tmp_path / "p.csv", cases_of(ids), model, excluded)
+        reader = read_probabilities if model in (LOGITS, PROBABILITIES) else read_detections
+        return reader(tmp_path / "p.csv", cases_of(ids), model, excluded)
 
     return read
 
@@ -72,7 +74,7 @@ def test_a_workbook(tmp_path):
     for row in [["id", "class", "score"], ["007", 1, 0.1 + 0.7], [12, -1, None]]:
         book.active.append(row)
     book.save(tmp_path / "p.xlsx")
-    assert triples(read_predictions(tmp_path / "p.xlsx", cases_of(["12", "007"]), DETECTOR)) == [
+    assert triples(read_detections(tmp_path / "p.xlsx", cases_of(["12", "007"]), DETECTOR)) == [
         (1, 1, 0.1 + 0.7)
     ]
 
@@ -195,7 +197,7 @@ def test_a_first_row_of_labels_is_not_lost_as_a_header(tmp_path):
     stored.write_text("id,well,sick\na.png,1,0\nb.png,1,0\n")
     cases = read_cases("d", Dataset(labels=labels, predictions=stored), PROBABILITIES)
     with pytest.raises(DataError, match="taken for a header, but 'a' is an image"):
-        read_predictions(stored, cases, PROBABILITIES)
+        read_probabilities(stored, cases, PROBABILITIES)
 
 
 def test_probabilities_are_kept_exactly_unless_rounded(read):
@@ -232,7 +234,7 @@ def test_aptos_gives_the_published_counts(real_data):
         labels=real_data / "aptos/train.csv", predictions=stored, positive=[1, 2, 3, 4], negative=[0]
     )
     cases = read_cases("aptos", dataset, model)
-    flagged = np.bincount(read_predictions(stored, cases, model).case, minlength=len(cases)) >= 5
+    flagged = np.bincount(read_detections(stored, cases, model).case, minlength=len(cases)) >= 5
     assert (len(cases), flagged[cases.positive].sum(), flagged[~cases.positive].sum()) == (3662, 1631, 150)
 
 
@@ -245,6 +247,6 @@ def test_messidor_gives_the_calibrated_counts(real_data):
     cases = read_cases(
         "m", Dataset(labels=real_data / "messidor/grades.csv", predictions=stored, **keys), model
     )
-    found = read_predictions(stored, cases, model)
+    found = read_detections(stored, cases, model)
     flagged = np.unique(found.case[found.score >= np.array(list(tau.values()))[found.label]])
     assert (cases.positive[flagged].sum(), (~cases.positive[flagged]).sum()) == (320, 30)
