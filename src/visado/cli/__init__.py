@@ -8,7 +8,7 @@ from typing import NoReturn
 from visado.api import USAGE_ERROR
 from visado.cli import compare, init, schema, verify
 from visado.errors import VisadoError
-from visado.release import release
+from visado.versions import release
 
 INTERRUPTED = 2  # As in pytest.
 

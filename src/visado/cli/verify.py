@@ -5,7 +5,7 @@ from pathlib import Path
 
 from visado import api
 from visado.errors import VisadoError
-from visado.release import release
+from visado.versions import release
 
 
 def add_arguments(parser: ArgumentParser) -> None:

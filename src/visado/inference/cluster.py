@@ -7,14 +7,13 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cache
-from importlib.metadata import distributions
 from pathlib import Path
 
 from visado.errors import DataError, ModelError, VisadoError
 from visado.images.decoding import read_bytes
 from visado.inference.jobs import Job, Models, Predict, Subject, compute_all, model_identity, software
 from visado.models.machine import cpu_kind
+from visado.versions import version_of
 
 CONNECT_SECONDS = 10
 WORKER_SECONDS = 30
@@ -95,10 +94,8 @@ class _Task:
     cpu_kinds: list[str]
 
 
-@cache
 def _versions() -> list[str]:
-    runtimes = [found for name in ("onnxruntime", "onnxruntime-gpu") for found in distributions(name=name)]
-    return [f"{found.name} {found.version}" for found in runtimes] + software()
+    return [version_of("onnxruntime") or "no onnxruntime", *software()]
 
 
 def _require_versions(expected: list[str]) -> None:

@@ -21,7 +21,7 @@ from visado.models.machine import keep_opencv_serial
 from visado.models.metadata import file_hashes
 from visado.models.pipeline import Model
 from visado.models.runtimes import runtime_version
-from visado.release import release
+from visado.versions import release
 
 if TYPE_CHECKING:
     from visado.plan.schema import ModelSpec

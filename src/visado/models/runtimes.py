@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Protocol
@@ -10,6 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from visado.errors import ModelError, unknown
+from visado.versions import version_of
 
 CPU = "CPUExecutionProvider"
 FATAL_ONLY = 4  # Every other fault also arrives as an exception.
@@ -105,21 +107,16 @@ def is_tflite(path: Path) -> bool:
 def runtime_version(path: Path) -> str:
     """Such as "onnxruntime 1.32.0". The runtime is not imported, which keeps a cached rerun quick."""
     package = "ai_edge_litert" if is_tflite(path) else "onnxruntime"
-    # Several distributions, onnxruntime-gpu among them, install the same package.
-    found = sorted(installed(package).parent.glob(f"{package}*.dist-info"))
-    if not found:
-        return f"{package} {__import__(package).__version__}"
-    return ", ".join(folder.stem.replace("-", " ").replace("_", "-") for folder in found)
+    require_runtime(package)
+    return version_of(package) or f"{package} {import_module(package).__version__}"  # Built from source.
 
 
-def installed(package: str) -> Path:
-    """The folder of a runtime's package."""
+def require_runtime(package: str) -> None:
     found = find_spec(package)
     if found is None or found.origin is None:
         wanted = "pytest-visado[tflite]" if package == "ai_edge_litert" else package
         message = f'This model needs a runtime that is not installed: pip install "{wanted}"'
         raise ModelError(message, public=message)
-    return Path(found.origin).parent
 
 
 def cannot(verb: str, path: Path, error: Exception) -> ModelError:

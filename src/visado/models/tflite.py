@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from visado.models.runtimes import Port, cannot, installed
+from visado.models.runtimes import Port, cannot, require_runtime
 
 
 class LiteRuntime:
@@ -54,7 +54,7 @@ def describe(path: Path) -> tuple[tuple[Port, ...], tuple[Port, ...], dict[str, 
 
 
 def _open(path: Path, threads: int) -> Any:
-    installed("ai_edge_litert")
+    require_runtime("ai_edge_litert")
     from ai_edge_litert.interpreter import Interpreter
 
     try:

@@ -11,7 +11,7 @@ from visado.errors import ModelError
 from visado.evidence.records import ModelFile, Provenance
 from visado.models.machine import cpu_name
 from visado.plan.schema import ModelSpec, Plan
-from visado.release import release
+from visado.versions import release
 
 PACKAGES = ("pytest", "numpy", "scipy", "pandas", "scikit-learn")
 MODEL_PACKAGES = (

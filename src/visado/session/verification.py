@@ -11,10 +11,10 @@ from visado.errors import VisadoError
 from visado.evidence.records import Evidence, Provenance
 from visado.evidence.store_files import read_study
 from visado.plan.load import parse_plan
-from visado.release import release
 from visado.session.package import MANIFEST, Archive, covered, derived_files
 from visado.verdict.assemble import assemble
 from visado.verdict.registry import gate_type
+from visado.versions import release
 
 TOLERANCE = 1e-7
 MOST_FAULTS = 30

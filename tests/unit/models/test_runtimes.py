@@ -161,10 +161,10 @@ def test_a_cached_rerun_needs_no_runtime_and_telemetry_is_off(tmp_path):
     script = f"""
 import os, pathlib, sys
 os.environ.pop("ORT_DISABLE_TELEMETRY")
-from visado.inference import metadata, model, runtimes
+from visado.models import metadata, pipeline, runtimes
 from visado.plan.schema import ModelSpec
 path = pathlib.Path({str(classifier(tmp_path / "m.onnx"))!r})
-with model.Model(ModelSpec(path=path, preprocess={{"resize": "stretch"}})) as lazy:
+with pipeline.Model(ModelSpec(path=path, preprocess={{"resize": "stretch"}})) as lazy:
     lazy.input_size, metadata.file_hashes(path), print(runtimes.runtime_version(path))
 assert not {{"onnxruntime", "cv2", "PIL"}} & set(sys.modules) and os.environ["ORT_DISABLE_TELEMETRY"] == "1"
 """
