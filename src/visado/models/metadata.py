@@ -2,12 +2,10 @@
 
 import ast
 import hashlib
-import runpy
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, lru_cache
-from importlib.metadata import distribution
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -136,26 +134,23 @@ def _read_info(path: Path, _version: tuple[int, ...]) -> ModelInfo:
 
 
 def _parse_onnx(path: Path) -> Any:
+    import onnx  # Slow to import, and a plan of stored predictions never needs it.
     from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
     try:
-        return _onnx_schema()["ModelProto"].FromString(path.read_bytes())
+        return onnx.load(path, format="protobuf", load_external_data=False)
     except (DecodeError, OSError) as error:
         raise _unreadable(path, error) from error
 
 
-@cache
-def _onnx_schema() -> dict[str, Any]:
-    """Only onnx's protobuf classes. Importing the package would add most of a second to every run."""
-    return runpy.run_path(str(distribution("onnx").locate_file("onnx/onnx_ml_pb2.py")))
-
-
 def _port(value: Any) -> Port:
+    from onnx.helper import get_all_tensor_dtypes, tensor_dtype_to_np_dtype
+
     tensor = value.type.tensor_type
-    name = {number: name.lower() for name, number in _onnx_schema()["TensorProto"].DataType.items()}.get(
-        tensor.elem_type, ""
-    )
-    dtype = np.dtype({"float": np.float32}.get(name) or np.sctypeDict.get(name, np.object_))
+    dtype = np.dtype(object)  # For a sequence or a map, and for a type that numpy lacks, such as bfloat16.
+    if tensor.elem_type in get_all_tensor_dtypes():
+        named = tensor_dtype_to_np_dtype(tensor.elem_type)
+        dtype = named if named.isbuiltin == 1 else dtype
     shape = tuple(axis.dim_value if axis.dim_value > 0 else None for axis in tensor.shape.dim)
     return Port(value.name, shape, dtype)
 

@@ -97,3 +97,22 @@ def test_a_replaced_file_is_read_again(tmp_path):
     tagged(tmp_path, {"names": ["a", "b"]})
     assert read_info(path).classes == ("a", "b")
     assert file_hashes(path) != first
+
+
+@pytest.mark.parametrize(
+    ("kind", "dtype"),
+    [
+        ("FLOAT", "float32"),
+        ("FLOAT16", "float16"),
+        ("DOUBLE", "float64"),
+        ("UINT8", "uint8"),
+        ("INT64", "int64"),
+        ("BOOL", "bool"),
+        *((kind, "object") for kind in ("BFLOAT16", "FLOAT8E5M2", "INT4", "STRING", "UNDEFINED")),
+    ],
+)
+def test_a_port_has_numpys_own_type_or_none(tmp_path, kind, dtype):
+    model = onnx.load(classifier(tmp_path / "m.onnx"))
+    model.graph.input[0].type.tensor_type.elem_type = getattr(onnx.TensorProto, kind)
+    onnx.save(model, tmp_path / "m.onnx")
+    assert read_info(tmp_path / "m.onnx").inputs[0].dtype == dtype
