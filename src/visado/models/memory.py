@@ -7,7 +7,6 @@ from importlib import import_module
 from pathlib import Path
 
 import numpy as np
-import psutil  # type: ignore[import-untyped]
 
 from visado.errors import ModelError
 from visado.models.pipeline import Model
@@ -37,22 +36,29 @@ def peak_memory_mb(spec: ModelSpec) -> float:
 
 def _added_bytes(path: Path, providers: list[str], inputs: dict[str, tuple[list[int], str]]) -> int:
     import_module("ai_edge_litert.interpreter" if is_tflite(path) else "onnxruntime")
-    before = psutil.Process().memory_info().rss
+    before, _ = _resident_bytes()
     runtime = open_runtime(path, providers, threads=1)
     feeds = {name: np.ones(shape, dtype) for name, (shape, dtype) in inputs.items()}
     for _ in range(RUNS):
         runtime.run(feeds)
-    return _peak_bytes() - before
+    _, peak = _resident_bytes()
+    return peak - before
 
 
-def _peak_bytes() -> int:
+def _resident_bytes() -> tuple[int, int]:
+    """Now, and at the peak."""
     if sys.platform == "linux":  # Here getrusage starts from the parent's peak.
-        return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+        status = Path("/proc/self/status").read_text()
+        now, peak = (1024 * int(status.partition(key)[2].split()[0]) for key in ("VmRSS:", "VmHWM:"))
+        return now, peak
+    import psutil  # type: ignore[import-untyped]
+
+    memory = psutil.Process().memory_info()
     if sys.platform == "win32":
-        return psutil.Process().memory_info().peak_wset
+        return memory.rss, memory.peak_wset
     import resource
 
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # macOS counts bytes.
+    return memory.rss, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # macOS counts bytes.
 
 
 if __name__ == "__main__":
