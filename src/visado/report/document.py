@@ -2,23 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 from markupsafe import Markup
 
 from visado.evidence.records import Evidence, Picture, Result
 from visado.report import selection, words
-from visado.report.charts import render_chart
+from visado.report.charts import render_chart, with_own_ids
 from visado.report.templating import render
 
 
 def render_document(evidence: Evidence, pictures: Mapping[str, Sequence[Picture]]) -> str:
-    """An HTML fragment with its own styles, which also tame the pytest-html page around it."""
+    """An HTML fragment with its own styles, for the summary of pytest-html's page."""
     return render("document.html", **_values(evidence, pictures))
 
 
 def render_page(evidence: Evidence, pictures: Mapping[str, Sequence[Picture]] | None = None) -> str:
-    """The same document as a whole page, for the archive and for a run without pytest-html."""
+    """The same document as a whole page: report.html."""
     return render("page.html", **_values(evidence, pictures or {}))
 
 
@@ -57,6 +58,7 @@ def _values(evidence: Evidence, pictures: Mapping[str, Sequence[Picture]]) -> di
         results.setdefault(result.gate, []).append(result)
     ranked = selection.worst_first(evidence.gates)
     models = evidence.provenance.models if evidence.provenance else []
+    charts = count(1)
     return {
         "evidence": evidence,
         "results": results,
@@ -73,5 +75,5 @@ def _values(evidence: Evidence, pictures: Mapping[str, Sequence[Picture]]) -> di
         "words": words,
         "selection": selection,
         "gauge_of": _gauge,
-        "svg_of": lambda chart: Markup(render_chart(chart)),
+        "svg_of": lambda chart: Markup(with_own_ids(render_chart(chart), next(charts))),
     }

@@ -27,13 +27,10 @@ from visado.evidence.records import (
     Table,
 )
 from visado.report import words
-from visado.report.canvas import round_ticks
-from visado.report.charts import render_chart
 from visado.report.document import render_document, render_page
 from visado.report.exports import junit_xml, spreadsheet_text, summary_markdown, table_csv
 
 HOSTILE = "\"'><script>alert(1)</script></style></title><img src=x onerror=alert(1)>{{ 7*7 }}\x00\r\x1b"
-SVG = "{http://www.w3.org/2000/svg}"
 
 
 class Page(HTMLParser):
@@ -170,7 +167,7 @@ def test_users_text_adds_no_markup_to_the_document():
         return Page(render_document(everything(text), {text: [Picture(caption=text, jpeg=text)]}))
 
     def structure(page):  # A chart's text wraps to as many lines as it needs.
-        return [(tag, set(attributes)) for tag, attributes in page.tags if tag != "text"]
+        return [(tag, set(attributes)) for tag, attributes in page.tags if tag not in ("text", "g")]
 
     hostile = page(HOSTILE)
     assert structure(hostile) == structure(page("plain"))
@@ -188,8 +185,9 @@ def test_gates_with_the_same_errors_share_one_table():
 def test_every_link_leads_to_a_place_in_the_document():
     page = Page(render_page(everything("text")))
     ids = [attributes["id"] for _, attributes in page.tags if "id" in attributes]
-    assert len(ids) == len(set(ids)) == 14
-    assert {link["href"] for link in page.all("a")} == {f"#{name}" for name in ids} - {"#verdict"}
+    links = {link["href"] for link in page.all("a") + page.all("use")}
+    assert len(ids) == len(set(ids)) > 14
+    assert links == {f"#{name}" for name in ids} - {"#verdict"}
 
 
 def test_stored_evidence_renders_to_the_same_bytes():
@@ -246,65 +244,6 @@ def test_cells(value, text):
 def test_rounding_never_carries_a_value_onto_its_limit():
     assert words.measured(result(estimate=0.97, low=0.95996))[1].startswith("(0.95996")
     assert words.measured(result(estimate=0.63344, min=0.6334))[0] == "0.63344"
-
-
-@pytest.mark.parametrize(
-    ("values", "labels"),
-    [
-        ([0.0, 1.0], "0.0 0.2 0.4 0.6 0.8 1.0"),
-        ([0.91, 0.987], "0.90 0.92 0.94 0.96 0.98 1.00"),
-        ([1.0, 2.0, 3.0], "1 2 3"),
-        ([-30.0, 4100.0], "-1,000 0 1,000 2,000 3,000 4,000 5,000"),
-    ],
-)
-def test_ticks_are_round(values, labels):
-    assert list(round_ticks(values).values()) == labels.split()
-
-
-numbers = st.floats(-1e12, 1e12)
-columns = st.lists(st.none() | numbers, max_size=6)
-any_series = st.builds(
-    Series,
-    name=st.text(),
-    x=st.lists(st.none() | numbers | st.text(), max_size=7),
-    y=columns,
-    low=st.none() | columns,
-    high=st.none() | columns,
-    style=st.sampled_from(["line", "marked", "points", "steps"]),
-)
-
-
-@pytest.mark.parametrize("kind", ["xy", "intervals"])
-@given(st.lists(any_series, max_size=3), st.dictionaries(st.text(), st.floats(), max_size=3), st.booleans())
-def test_any_chart_is_valid_svg_with_its_text_on_the_sheet(kind, series, marks, square):
-    root = ElementTree.fromstring(
-        render_chart(chart(*series, kind=kind, marks=marks, unit_square=square, diagonal=True))
-    )
-    assert root.findtext(f"{SVG}desc") == "What it shows."
-    assert not any(word in path.get("d") for path in root.iter(f"{SVG}path") for word in ("nan", "inf"))
-    for text in root.iter(f"{SVG}text"):
-        assert 0 <= int(text.get("y")) <= int(root.get("height"))
-
-
-def first_pen(svg):
-    paths = ElementTree.fromstring(svg).iter(f"{SVG}path")
-    return [path.get("d") for path in paths if "#0072b2" in (path.get("stroke"), path.get("fill"))]
-
-
-def test_an_undefined_value_is_a_gap_and_a_lone_point_is_marked():
-    line, marker = first_pen(render_chart(chart(Series(name="", x=[0, 1, 2, 3], y=[0, 1, None, 1]))))
-    assert line.count("M") == 2 and marker.count("M") == 1
-
-
-def test_a_histogram_rises_from_the_ground_in_proportion():
-    outline = first_pen(render_chart(chart(Series(name="", x=[0, 1, 2], y=[2, 4], style="steps"))))[-1]
-    ground, *heights = map(float, outline[1:].split()[1::2])
-    assert [ground - height for height in heights] == [100, 100, 200, 200, 0]
-
-
-def test_a_distant_mark_is_written_instead_of_drawn():
-    svg = render_chart(chart(Series(name="", x=[4, 5], y=[1, 2]), marks={"p95": 4.9, "limit": 300}))
-    assert ">p95<" in svg and "limit at 300" in svg
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import zipfile
 
 import pytest
 
@@ -58,7 +59,9 @@ def run(folder, floor, *options):
         [sys.executable, "-m", "pytest", *options], cwd=folder, capture_output=True, text=True
     )
     assert done.returncode in (0, 1), done.stdout + done.stderr
-    return folder / "reports" / "report.html"
+    with zipfile.ZipFile(folder / "reports" / "evidence.zip") as archive:
+        archive.extract("report.html", folder)
+    return folder / "report.html"
 
 
 @pytest.fixture(scope="module")
@@ -111,7 +114,6 @@ def test_the_verdict_is_on_the_first_screen_and_the_page_stands_alone(visit, rep
     assert "No model file was judged" in page.inner_text(".facts")
     assert bottom(page.locator(".leading li").first) <= DESKTOP["height"]
     assert page.locator(".chart svg").first.is_visible()
-    assert page.locator("#results-table").is_visible() == scripts
     assert overflow(page) == 0
 
     assert page.inner_text("main h1") == HOSTILE
@@ -123,16 +125,28 @@ def test_the_verdict_is_on_the_first_screen_and_the_page_stands_alone(visit, rep
     assert overflow(page) == 0
 
 
+def test_pytest_htmls_page_shows_the_verdict_and_its_own_table(visit, tmp_path):
+    run(tmp_path, 0.99, "--html=mine.html", "--self-contained-html")
+    page, _ = visit(tmp_path / "mine.html", viewport=DESKTOP)
+    assert DECISIONS["FAIL"] in page.inner_text("#verdict") and page.locator("#results-table").is_visible()
+    assert overflow(page) == 0
+
+
 def test_a_phone_lays_the_page_out_at_its_own_width(visit, reports):
     page, _ = visit(reports["FAIL"], viewport=PHONE, is_mobile=True)
     assert page.evaluate("innerWidth") == PHONE["width"]
 
 
-def test_it_prints_on_a4_with_nothing_cut_off_and_no_appendix(visit, reports):
+def test_it_prints_on_a4_with_nothing_cut_off_and_legible_charts(visit, reports):
     page, _ = visit(reports["FAIL"], viewport=A4_TEXT)
     page.emulate_media(media="print")
     assert overflow(page) == 0
-    assert page.locator("#signature").is_visible() and not page.locator("#results-table").is_visible()
+    assert page.locator("#signature").is_visible()
+    points = "text => 0.75 * parseFloat(getComputedStyle(text).fontSize) * text.getScreenCTM().a"
+    assert (
+        min(page.locator(".chart text:not([transform*='-90'])").evaluate_all(f"all => all.map({points})"))
+        >= 8
+    )
     sizes = re.findall(rb"/MediaBox \[0 0 (\S+) (\S+)\]", page.pdf(prefer_css_page_size=True))
     assert 2 <= len(sizes) <= 12
     assert [float(points) for points in sizes[0]] == pytest.approx([595, 842], abs=1)
