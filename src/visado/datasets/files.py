@@ -1,9 +1,11 @@
-"""The files of a folder, and which of them an id names."""
+"""The files of a folder, which of them an id names, and opening one as text."""
 
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TextIO
 
 from visado.datasets.spelling import trim
 from visado.errors import DataError, some
@@ -15,6 +17,7 @@ UNSUPPORTED_SUFFIXES = (
     *(".raw", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2"),
 )
 MAX_FILES = 2_000_000
+SAVE_AS = 'Save it as UTF-8 (in Excel: Save As, "CSV UTF-8").'
 
 _PICTURES = frozenset(IMAGE_SUFFIXES + UNSUPPORTED_SUFFIXES)
 _CLUTTER = frozenset({"__macosx", "@eadir", "$recycle.bin"})
@@ -140,3 +143,20 @@ def assign(source: Path, names: Sequence[str], ids: Sequence[str], excluded: Seq
             )
         positions.append(at)
     return positions
+
+
+def check_size(path: Path, size: int, limit_mb: int) -> None:
+    if size > limit_mb * 10**6:
+        raise DataError(f"{path} holds {size / 10**6:,.0f} MB; the limit is {limit_mb:,} MB. Split it.")
+
+
+@contextmanager
+def open_text(path: Path, limit_mb: int) -> Iterator[TextIO]:
+    try:
+        check_size(path, path.stat().st_size, limit_mb)
+        with path.open(encoding="utf-8-sig") as text:
+            yield text
+    except UnicodeDecodeError:
+        raise DataError(f"{path} is not UTF-8 text. {SAVE_AS}") from None
+    except OSError as error:
+        raise DataError(f"{path} cannot be read: {error.strerror}") from None

@@ -15,8 +15,8 @@ from visado.datasets.files import (
     may_be_picture,
     split_suffix,
 )
+from visado.datasets.sheets import Sheet, at_rows, naming
 from visado.datasets.spelling import Vocabulary, fold, tidy, trim
-from visado.datasets.tables import Table, at_rows, naming, read_table
 from visado.errors import DataError, some
 from visado.plan.schema import Dataset
 
@@ -66,7 +66,7 @@ def list_table(
     path: Path, dataset: Dataset, columns: Sequence[str], known: Vocabulary, labelled: bool
 ) -> Listing:
     named = [name for name in (dataset.id, dataset.label, dataset.group, *columns) if name]
-    table = read_table(path, naming(named), known)
+    table = Sheet(path, naming(named), known)
     id_at = table.column(dataset.id) if dataset.id else table.used()[0]
     if not dataset.id and table.counts_rows(id_at) and len(table.used()) > 2:
         raise DataError(
@@ -77,7 +77,7 @@ def list_table(
     listing = Listing(
         source=path,
         ids=table.values(id_at),
-        rows=table.lines,
+        rows=table.whole.lines.tolist(),
         labels=None if label_at is None else table.values(label_at),
         groups=table.values(table.column(dataset.group)) if dataset.group else None,
         columns={name: None if at == label_at else table.values(at) for name, at in extra.items()},
@@ -93,7 +93,7 @@ def list_table(
     return listing
 
 
-def _label_column(table: Table, dataset: Dataset, id_at: int, labelled: bool) -> int | None:
+def _label_column(table: Sheet, dataset: Dataset, id_at: int, labelled: bool) -> int | None:
     if dataset.label:
         if (label_at := table.column(dataset.label)) == id_at:
             raise DataError(

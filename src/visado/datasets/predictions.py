@@ -8,13 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from visado.datasets.cases import Cases
-from visado.datasets.columns import LargeTable, Texts
 from visado.datasets.files import assign
+from visado.datasets.grids import Limits
 from visado.datasets.listing import check_header
+from visado.datasets.sheets import Sheet, Texts, at_rows
 from visado.datasets.spelling import Vocabulary, as_number, fold_header
-from visado.datasets.tables import Table, at_rows
 from visado.errors import DataError, some, unknown
 
+LIMITS = Limits(20_000_000, 200_000_000, 2_000)
 NO_CLASS = -1
 _UNKNOWN = -2
 _ID_HEADER = re.compile(r"(image|img|file)?_?(id|name|path)?(_?code)?")
@@ -64,8 +65,11 @@ class PredictionTable:
         self._cases, self._excluded, self._classes = cases, list(excluded), classes
         self._needed = [name for name in classes if name not in optional]
         names = set(map(fold_header, self._needed))
-        self._table = LargeTable(path, lambda cells: _is_long(cells) or names <= set(map(fold_header, cells)))
-        self.sheet: Table = self._table.head
+
+        def is_header(cells: list[str]) -> bool:
+            return _is_long(cells) or names <= set(map(fold_header, cells))
+
+        self.sheet = Sheet(path, is_header, limits=LIMITS, row_names=True)
         self.is_long = _is_long(self.sheet.header)
 
     def class_columns(self) -> dict[int, int]:
@@ -130,11 +134,11 @@ class PredictionTable:
 
     def _read(self, texts: list[int], numbers: list[int], hint: str) -> tuple[Rows, list[Texts]]:
         path, cases = self.sheet.path, self._cases
-        columns = self._table.read([_id_column(self.sheet, texts + numbers), *texts], numbers)
+        columns = self.sheet.read([_id_column(self.sheet, texts + numbers), *texts], numbers)
         ids, *others = columns.texts
         if not ids.codes.all():
             raise _fault(path, columns.lines[ids.codes == 0], "the id is empty. Every row needs one.")
-        # Joined files repeat their own header among the ids.
+        # A header with classes named by numbers is among the ids, if joined files repeat it.
         check_header(cases.id_header, (name for name in ids.values if name not in self.sheet.header), path)
         case_of = np.array([-1, *assign(path, ids.values[1:], cases.ids, self._excluded)], np.int32)
         if len(absent := np.setdiff1d(np.arange(len(cases)), case_of)):
@@ -156,7 +160,7 @@ def _is_long(header: list[str]) -> bool:
     return "score" in names and not names.isdisjoint(("class", "class_idx"))
 
 
-def _id_column(sheet: Table, others: Sequence[int]) -> int:
+def _id_column(sheet: Sheet, others: Sequence[int]) -> int:
     first, *rest = sheet.used()
     if first in others:
         raise DataError(f"{sheet.path}: the first column must hold the image id, not {sheet.name(first)!r}.")

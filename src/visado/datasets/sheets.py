@@ -1,185 +1,209 @@
-"""The cells of a text file or a workbook, row by row. Nothing here knows about headers."""
+"""A table of labels or predictions, with its header found and its line numbers kept."""
 
-import csv
+import math
 import re
-import warnings
-import zipfile
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import NamedTuple
 
-from visado.datasets.files import IMAGE_SUFFIXES
-from visado.datasets.spelling import trim
-from visado.errors import DataError
+import numpy as np
+import pandas as pd
 
-MAX_ROWS = 1_000_000
-MAX_CELLS = 10_000_000
-MAX_ELEMENTS = 4_000_000  # In the XML of a workbook, where a cell takes two.
-MAX_LINE = 1_000_000  # Characters.
-MAX_MB = 200  # A workbook counts unpacked.
-WORKBOOKS = (".xlsx", ".xlsm")
-SPACE = " "  # Stands for the separator of a `path label` list.
+from visado.datasets.files import split_suffix
+from visado.datasets.grids import HEAD, LABELS, Grid, Limits, check_area, open_grids, reach
+from visado.datasets.spelling import Vocabulary, as_number, fold_header, trim
+from visado.errors import DataError, some, unknown
 
-_SEPARATORS = "\t;|,"  # On a tie the comma loses: it may be the decimal mark.
-_AFTER_IMAGE = re.compile(rf"(.+?(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))}))\s+(.+)", re.IGNORECASE)
-_SAVE_AS = 'Save it as UTF-8 (in Excel: Save As, "CSV UTF-8").'
-_OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".parquet", ".json", ".jsonl", ".gz", ".zip")
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}([.,])\d{3}")  # 1,234 is a thousand or so, or a little over one.
+_NO_LABELS = Vocabulary(())
+
+RowTest = Callable[[list[str]], bool]
+_Head = dict[int, list[str]]  # The first rows that hold anything, by line number.
 
 
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
+class Texts(NamedTuple):
+    codes: np.ndarray  # Indexes `values`, of which the first is "".
+    values: list[str]
 
 
-def check_size(path: Path, size: int, limit_mb: int) -> None:
-    if size > limit_mb * 10**6:
-        raise DataError(
-            f"{path} holds {size / 10**6:,.0f} MB; the limit is {limit_mb:,} MB. Split the dataset."
+class Columns(NamedTuple):
+    lines: np.ndarray
+    texts: list[Texts]
+    numbers: np.ndarray  # Rows by columns, float64. NaN where a cell is empty or not a number.
+
+
+class Sheet:
+    """`labels` tell a first row of data from a header. With `row_names`, the ids may lack a header cell."""
+
+    def __init__(
+        self,
+        path: Path,
+        is_header: RowTest | None = None,
+        labels: Vocabulary = _NO_LABELS,
+        limits: Limits = LABELS,
+        row_names: bool = False,
+    ) -> None:
+        self.path = path
+        self._grid, head = _only_grid(path, is_header, limits)
+        self.header_line = _find_header(path, head, is_header, labels)  # 0 in a table without one.
+        self._head = [cells for line, cells in head.items() if line > self.header_line]
+        self._start = next((line for line in head if line > self.header_line), self.header_line + 1)
+        if self.header_line:
+            self.header = head[self.header_line][: self._width(self.header_line)]
+            is_short = row_names and self._width(self._start) == len(self.header) + 1
+            if is_short and is_header and is_header(self.header) and not is_header(self.header[1:]):
+                self.header.insert(0, "")  # As R writes it.
+        else:
+            self.header = [""] * len(self._head[0])
+            used = self.used()
+            for at, name in zip(used, ("path", "label") if len(used) <= 2 else ("path",), strict=False):
+                self.header[at] = name
+        self._folded = np.array([fold_header(self.name(at)) for at in range(len(self.header))], object)
+        check_area(path, self._grid.height, len(self.header), limits)
+        # A file cut off within its last row may still have a valid, but wrong, last value.
+        last = self._grid.unended
+        if last.strip() and '"' not in last and last.count(self._grid.separator) < reach(self.header):
+            raise DataError(f"{path}: the last row is truncated: it lacks cells. Copy the file again.")
+
+    def _width(self, line: int) -> int:
+        return next((block.shape[1] for block in self._grid.blocks(line, rows=1)), 0)
+
+    def name(self, at: int) -> str:
+        return self.header[at] or f"column {at + 1}"
+
+    def used(self) -> list[int]:
+        """The columns that have a name, or a value in the first rows."""
+        return [at for at, name in enumerate(self.header) if name or any(row[at] for row in self._head)]
+
+    def counts_rows(self, at: int) -> bool:
+        """Whether a column looks like the row numbers that pandas and R write, which could pass for ids."""
+        unnamed = not self.header[at] or self.header[at].startswith("Unnamed: ")
+        return unnamed and all(
+            row[at].isdigit() for row in self._head if row[: len(self.header)] != self.header
         )
 
+    def find(self, name: str) -> int | None:
+        fitting: list[int] = np.flatnonzero(self._folded == fold_header(name)).tolist()
+        fitting = [at for at in fitting if self.header[at] == name] or fitting
+        if len(fitting) > 1:
+            raise DataError(f"{self.path} has {len(fitting)} columns named {name!r}. Rename all but one.")
+        return fitting[0] if fitting else None
 
-@contextmanager
-def open_text(path: Path, limit_mb: int = MAX_MB) -> Iterator[TextIO]:
-    try:
-        check_size(path, path.stat().st_size, limit_mb)
-        with path.open(encoding="utf-8-sig") as text:
-            yield text
-    except UnicodeDecodeError:
-        raise DataError(f"{path} is not UTF-8 text. {_SAVE_AS}") from None
-    except OSError as error:
-        raise DataError(f"{path} cannot be read: {error.strerror}") from None
+    def column(self, name: str) -> int:
+        if (at := self.find(name)) is None:
+            raise DataError(f"{self.path}: {unknown('column', name, map(self.name, self.used()))}")
+        return at
 
+    @cached_property
+    def whole(self) -> Columns:
+        return self.read(range(len(self.header)))
 
-def check_text(path: Path, text: str) -> str:
-    """`text` is a line or a block, read up to MAX_LINE characters."""
-    if "\0" in text:
-        raise DataError(f"{path} holds zero bytes: it is damaged, or is not UTF-8 text. {_SAVE_AS}")
-    if len(text) >= MAX_LINE and "\n" not in text:
-        raise DataError(f"{path} has a line past the limit of {MAX_LINE:,} characters. Is it a table?")
-    return text
+    def values(self, at: int) -> list[str]:
+        codes, values = self.whole.texts[at]
+        return [values[code] for code in codes.tolist()]
 
-
-def lines_of(path: Path, text: TextIO) -> Iterator[str]:
-    while line := text.readline(MAX_LINE):
-        yield check_text(path, line)
-
-
-def check_format(path: Path) -> None:
-    if path.suffix.lower() in _OTHER_FORMATS:
-        raise DataError(f"{path}: {path.suffix} tables are not read. Save it as CSV or xlsx.")
-
-
-def find_separator(path: Path, lines: list[str]) -> str:
-    """The one that a `sep=` line names, or that splits most of these first lines alike."""
-    if lines and (declared := re.match(r'"?sep=([^\w\n"])', lines[0], re.IGNORECASE)):
-        return declared[1]
-    lines = [line for line in lines if line.strip() and not line.startswith("#")]
-
-    def agreeing(separator: str) -> int:
-        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        try:
-            return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
-        except csv.Error:
-            return 0
-
-    best = max(_SEPARATORS, key=agreeing)
-    is_list = path.suffix.lower() not in (".csv", ".tsv") and 2 * agreeing(best) <= len(lines)
-    return SPACE if is_list else best
+    def read(self, texts: Sequence[int], numbers: Sequence[int] = ()) -> Columns:
+        """Left out are rows that are empty in these columns, and the header that joined files repeat."""
+        height, width = self._grid.height, len(self.header)
+        commas = (row[at] for row in self._head for at in numbers if "," in row[at])
+        decimal = "." if all(math.isnan(_number(cell, ".")) for cell in commas) else ","
+        lines, codes = np.empty(height, np.int32), np.empty((len(texts), height), np.int32)
+        table = np.empty((len(numbers), height))
+        seen: list[dict[str, int]] = [{"": 0} for _ in texts]
+        end = 0
+        for block in self._grid.blocks(self._start, numbers=set(numbers), decimal=decimal):
+            for at in range(width, block.shape[1]):
+                if len(wide := block.index[_encode(block[at], {"": 0}) > 0]):
+                    raise DataError(
+                        f"{self.path}, {at_rows(wide)}: more cells than the header has. "
+                        "Put quotes round a cell that holds the separator, such as a decimal comma."
+                    )
+            block = block.reindex(columns=range(width))
+            coded = np.array([_encode(block[at], known) for at, known in zip(texts, seen, strict=True)])
+            parsed = np.array([_numbers(block[at], decimal) for at in numbers]).reshape(
+                len(numbers), len(block)
+            )
+            header = [[known.get(self.header[at], -1)] for at, known in zip(texts, seen, strict=True)]
+            kept = coded.any(axis=0) & (coded != header).any(axis=0) | ~np.isnan(parsed).all(axis=0)
+            span = slice(end, end := end + int(kept.sum()))
+            lines[span], codes[:, span], table[:, span] = block.index[kept], coded[:, kept], parsed[:, kept]
+        return Columns(lines[:end], list(map(Texts, codes[:, :end], map(list, seen))), table[:, :end].T)
 
 
-def text_rows(path: Path, lines: Iterable[str], separator: str) -> Iterator[Row]:
-    if separator == SPACE:
-        yield from (Row(number, _split_listed(line)) for number, line in enumerate(lines, 1))
-        return
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    line = 1
-    try:
-        for cells in reader:
-            if reader.line_num > line and _swallows_rows(cells, separator):
-                raise csv.Error("a quoted cell runs over the rows below it")
-            yield Row(line, [trim(cell) for cell in cells])
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise DataError(f'{path}, row {line}: {error}. Look for a quote (") that is not closed.') from None
+def naming(names: Iterable[str]) -> RowTest | None:
+    """A test for the row that holds all these names."""
+    wanted = set(map(fold_header, names))
+    return (lambda cells: wanted <= set(map(fold_header, cells))) if wanted else None
 
 
-def _swallows_rows(cells: list[str], separator: str) -> bool:
-    """A note may have several lines, but not lines that are rows of the table."""
-    return any(
-        separator in cell.partition("\n")[2] and cell.count(separator) >= len(cells) - 1 for cell in cells
-    )
+def at_rows(lines: Iterable[object]) -> str:
+    listed = list(lines)
+    return f"{'row' if len(listed) == 1 else 'rows'} {some(listed)}"
 
 
-def _split_listed(line: str) -> list[str]:
-    """Both the path and the label may hold spaces, so the image's extension ends the path."""
-    line = trim(line)
-    if line.startswith("#"):
-        return []
-    named = _AFTER_IMAGE.fullmatch(line)
-    return [cell.strip('"') for cell in (named.groups() if named else line.rsplit(None, 1))]
+def _only_grid(path: Path, is_header: RowTest | None, limits: Limits) -> tuple[Grid, _Head]:
+    grids = open_grids(path, limits)
+    heads = {title: _head(grid) for title, grid in grids.items()}
+    for test in filter(None, (is_header, _has_several, any)):
+        if len(fitting := [title for title, head in heads.items() if any(map(test, head.values()))]) > 1:
+            raise DataError(
+                f"{path}: the table could be on any of the sheets {some(fitting)}. Keep only one."
+            )
+        if fitting:
+            return grids[fitting[0]], heads[fitting[0]]
+    raise DataError(f"{path} is empty, or its first {HEAD} rows are.")
 
 
-def filled_rows(path: Path, rows: Iterable[Row]) -> list[Row]:
-    """The rows that hold anything, within the limits."""
-    kept: list[Row] = []
-    cells = 0
-    for row in rows:
-        cells += len(row.cells)
-        if row.line > 2 * MAX_ROWS or len(kept) > MAX_ROWS or cells > MAX_CELLS:
-            raise too_large(path)
-        if any(row.cells):
-            kept.append(row)
-    return kept
+def _head(grid: Grid) -> _Head:
+    block = next(grid.blocks(1, rows=HEAD), pd.DataFrame())
+    rows = zip(block.index, ([*map(trim, row)] for row in block.to_numpy(object, na_value="")), strict=True)
+    return {line: row for line, row in rows if any(row) and (line > 1 or row[0].lower()[:4] != "sep=")}
 
 
-def too_large(path: Path) -> DataError:
-    return DataError(
-        f"{path} is past the limit of {MAX_ROWS:,} rows or {MAX_CELLS:,} cells. "
-        "Remove the rows and columns that the plan does not use."
-    )
+def _has_several(cells: list[str]) -> bool:
+    return sum(map(bool, cells)) > 1
 
 
-def workbook_sheets(path: Path) -> dict[str, list[Row]]:
-    """The filled rows of each visible sheet. A formula gives the value that was last saved."""
-    import openpyxl
-
-    try:
-        _check_unpacked(path)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # They are about styles and extensions, which are not read.
-            with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
-                visible = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
-                return {sheet.title: filled_rows(path, _sheet_rows(sheet)) for sheet in visible}
-    except DataError:
-        raise
-    except Exception as error:  # openpyxl lets through whatever its zip and XML readers raise.
-        raise DataError(
-            f"{path} is not a readable workbook ({error}). Save it again as xlsx or CSV."
-        ) from None
-
-
-def _check_unpacked(path: Path) -> None:
-    """A small workbook can unpack to a single row that would not fit in memory."""
-    elements = 0
-    with zipfile.ZipFile(path) as archive:
-        check_size(path, sum(member.file_size for member in archive.infolist()), MAX_MB)
-        for member in archive.infolist():
-            with archive.open(member) as part:
-                while block := part.read(2**20):
-                    elements += block.count(b"<") - block.count(b"</")
-    if elements > MAX_ELEMENTS:
-        raise DataError(
-            f"{path} is past the limit of about {MAX_ELEMENTS // 2:,} cells. Save the table as CSV."
-        )
+def _find_header(path: Path, head: _Head, is_header: RowTest | None, labels: Vocabulary) -> int:
+    """Its line below any title, or 0 where the table starts with data."""
+    found = next((line for line, row in head.items() if is_header and is_header(row)), 0)
+    # A title is narrower than the table. The id column may lack a header, so filled cells are not counted.
+    usual = sorted(map(reach, head.values()))[len(head) // 2]
+    for line, row in head.items():
+        first, *rest = filter(None, row)
+        has_label = len(rest) == 1 and (as_number(rest[0]) is not None or labels.find(rest[0]))
+        if found or split_suffix(first)[1] or has_label:
+            break
+        if reach(row) >= usual and not row[0].startswith("#"):
+            found = line
+    # Sorting a sheet can move the header below rows of data, which must not pass for a title.
+    titles = {
+        line: row for line, row in head.items() if line < found and _has_several(row) and row[0][:1] != "#"
+    }
+    if above := [
+        line
+        for line, row in titles.items()
+        if any(split_suffix(cell)[1] or labels.find(cell) for cell in row)
+    ]:
+        raise DataError(f"{path}, {at_rows(above)}: data above the header (row {found}). Move it below.")
+    return found
 
 
-def _sheet_rows(sheet: Any) -> Iterator[Row]:
-    sheet.reset_dimensions()  # Some programs declare too few rows, and the rest would be lost.
-    for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
-        yield Row(line, ["" if value is None else _cell_text(value) for value in values])
+def _encode(column: pd.Series, seen: dict[str, int]) -> np.ndarray:
+    codes, values = pd.factorize(column.to_numpy(object))
+    known = [seen.setdefault(trim(str(value)), len(seen)) for value in values]
+    return np.array([*known, 0], np.int32)[codes]  # An empty cell has the code -1.
 
 
-def _cell_text(value: object) -> str:
-    return str(int(value)) if isinstance(value, float) and value.is_integer() else trim(str(value))
+def _numbers(column: pd.Series, decimal: str) -> np.ndarray:
+    if column.dtype.kind in "fiu":
+        return column.to_numpy(np.float64)
+    codes, cells = pd.factorize(column)
+    return np.array([*(_number(str(cell), decimal) for cell in cells.tolist()), math.nan])[codes]
+
+
+def _number(cell: str, decimal: str) -> float:
+    grouped = _GROUPED.fullmatch(cell.strip())
+    number = None if grouped and grouped[1] != decimal else as_number(cell)
+    return math.nan if number is None else number

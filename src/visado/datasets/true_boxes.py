@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from visado.datasets.cases import TrueBoxes
-from visado.datasets.files import assign, list_files
-from visado.datasets.sheets import open_text
+from visado.datasets.files import assign, list_files, open_text
 from visado.datasets.spelling import Vocabulary, as_number
 from visado.errors import DataError, some, unknown
 

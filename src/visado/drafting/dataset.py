@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from visado.datasets.files import Index, is_supported
+from visado.datasets.grids import WORKBOOKS
 from visado.datasets.listing import label_by_folder, list_folder
-from visado.datasets.sheets import WORKBOOKS
+from visado.datasets.sheets import Sheet, naming
 from visado.datasets.spelling import Vocabulary, as_number, fold, unify
-from visado.datasets.tables import Table, naming, read_table
 from visado.drafting.settings import Missing
 from visado.errors import DataError, PlanError, some, unknown
 
@@ -32,7 +32,7 @@ def dataset_table(
     if labels is not None:
         named = [name for name in (options.id, options.label, options.group) if name]
         known = [*classes, *(options.positive or ()), *(options.negative or ()), *(options.ungradable or ())]
-        table = read_table(labels, naming(named), Vocabulary(map(fold, known)))
+        table = Sheet(labels, naming(named), Vocabulary(map(fold, known)))
         columns, values = _columns(table, images, options, missing)
         keys |= columns
     elif images is not None and "--labels" not in missing:
@@ -83,7 +83,7 @@ def _folder_labels(images: Path, missing: Missing) -> list[str]:
 
 
 def _columns(
-    table: Table, images: Path | None, options: Namespace, missing: Missing
+    table: Sheet, images: Path | None, options: Namespace, missing: Missing
 ) -> tuple[dict[str, str], list[str]]:
     """The `id` and `label` keys, and every label."""
     used = [at for at in table.used() if not (options.group and at == table.column(options.group))]
@@ -107,7 +107,7 @@ def _columns(
     )
 
 
-def _id_column(table: Table, candidates: set[int], images: Path | None) -> int | None:
+def _id_column(table: Sheet, candidates: set[int], images: Path | None) -> int | None:
     """The only column whose values name the images, if there is one."""
     if images is None:
         return None

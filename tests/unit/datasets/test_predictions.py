@@ -3,7 +3,7 @@ import openpyxl
 import pytest
 from scipy.special import softmax
 
-from visado.datasets import columns
+from visado.datasets import grids, predictions
 from visado.datasets.cases import Cases
 from visado.datasets.reading import read_cases
 from visado.errors import DataError
@@ -52,6 +52,8 @@ FORMS = {
     "joined files": LONG.replace("1e2", "id,class,score\n1e2"),
     "a long table's names": "id_code,gt_grade,class,score\n007,2,exudate,0.75\n007,2,bleed,0.05\n"
     "1e2,0,-1,\nNA,1,bleed,0.5\n",
+    "a long note": LONG.replace("score", "score,note").replace("0.75", f'0.75,"{"1, " * 400_000}\nseen"'),
+    "joined files with no id header": LONG.removeprefix("id").replace("1e2", ",class,score\n1e2"),
     "wide": ",Bleed,exudate,gt\nNA,0.5,0,1\n007,0.05,0.75,1\n1e2,0.049,0.0,0\nother,,,\n",
 }
 
@@ -81,7 +83,7 @@ def test_a_workbook(tmp_path):
 
 @pytest.mark.parametrize("mark", ".,")
 def test_scores_come_back_exactly_across_chunks(read, monkeypatch, mark):
-    monkeypatch.setattr(columns, "_CHUNK_CELLS", 1)
+    monkeypatch.setattr(grids, "BLOCK", 2000)
     scores = np.random.default_rng(0).uniform(0.05, 1, 1000).tolist()
     rows = "".join(f"e{n // 7};1;{score!r}\n\n" for n, score in enumerate(scores)).replace(".", mark)
     found = read("id;class;score\n" + rows, ids=[f"e{n}" for n in range(143)])
@@ -166,7 +168,7 @@ def test_bad_boxes(read, rows, message):
 
 
 def test_too_many_rows(read, monkeypatch):
-    monkeypatch.setattr(columns, "MAX_ROWS", 4)
+    monkeypatch.setattr(predictions, "LIMITS", predictions.LIMITS._replace(rows=4))
     with pytest.raises(DataError, match="past the limit"):
         read(LONG)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from visado.datasets.cases import Cases
 from visado.datasets.predictions import NO_CLASS, PredictionTable, Rows
-from visado.datasets.tables import Table
+from visado.datasets.sheets import Sheet
 from visado.errors import DataError, some
 from visado.plan.schema import ModelSpec
 from visado.tasks.detection.detections import Detections
@@ -32,7 +32,7 @@ def read_detections(path: Path, cases: Cases, model: ModelSpec, excluded: Collec
     return Detections(len(cases), case.astype(np.int32), label, scores[case, column], top_only=True)
 
 
-def _all_or_none(sheet: Table, names: Sequence[str]) -> Sequence[str]:
+def _all_or_none(sheet: Sheet, names: Sequence[str]) -> Sequence[str]:
     absent = [name for name in names if sheet.find(name) is None]
     if 0 < len(absent) < len(names):
         raise DataError(f"{sheet.path} lacks the column {some(absent)}: give all of {some(names)}, or none.")
