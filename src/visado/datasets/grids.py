@@ -36,6 +36,7 @@ _STRAY = 'Look for a stray quote (").'
 _EXACT: dict[str, Any] = {"float_precision": "round_trip"} if pd.__version__ < "3.1" else {}
 _OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".parquet", ".json", ".jsonl", ".gz", ".zip")
 _AFTER_IMAGE = re.compile(rf"(.+?(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))}))\s+(.+)", re.IGNORECASE)
+_QUOTED = re.compile(r'"(?<![^\s;|,]")[^"]*(?:""[^"]*)*"')  # The inch mark of 5" opens nothing.
 _FILLED_CELL = re.compile(rb"""[<:]c\s[^<>]*?\br=["']([A-Z]+)(\d+)[^<>]*(?<!/)>""")
 
 
@@ -75,7 +76,7 @@ class Grid:
         for more in texts:
             text += more
             if isinstance(block := self._parse(text, rows, numbers, decimal), pd.DataFrame):
-                end = line + text.count("\n")
+                end = line + text.count("\n") + (text[-1] != "\n")
                 is_plain = len(block) == end - line
                 yield block.set_axis(range(line, end) if is_plain else list(self._lines(block, line)))
                 text, line = "", end
@@ -159,7 +160,7 @@ def _find_separator(path: Path, text: str) -> str:
     """The one that a `sep=` line names, or that splits most first lines alike. A space for a text list."""
     if declared := re.match(r'"?sep=([\t -~])(?<![\w"])', text, re.IGNORECASE):
         return declared[1]
-    lines = re.sub(r'"[^"]*"', '""', text).split("\n", HEAD)[:HEAD]
+    lines = _QUOTED.sub('""', text).split("\n", HEAD)[:HEAD]
     lines = [line for line in lines if line.strip() and not line.startswith("#")]
 
     def agreeing(separator: str) -> int:

@@ -75,6 +75,11 @@ def test_decimal_commas_do_not_pass_for_the_separator(tmp_path):
     assert column_values(path, "size, mm") == ["1,5", "2,5"]
 
 
+def test_inch_marks_do_not_hide_the_separator(tmp_path):
+    path = saved(tmp_path, 'Title\nid\tgrade\tsize\na\t0\t5"\nb\t1\t6"\n', "t.txt")
+    assert column_values(path, "size") == ['5"', '6"']
+
+
 def test_rows_keep_their_line_numbers(tmp_path):
     path = saved(tmp_path, 'Title\n\nid,grade,note\na,0,"two\nlines"\n\nb,1,"x, y"\n')
     table = Sheet(path)
@@ -122,6 +127,7 @@ def test_two_sheets_that_fit_are_refused(tmp_path):
         ('id,grade,note\na,1,"5 inch\nb,0,x\nc,1,6"\n', "t.csv", "row 2.*quote"),
         ('id,grade\na,"\nb,"\nc,1\n', "t.csv", "row 2.*quote"),
         ('id,grade\na,"1\nb,0\n', "t.csv", "malformed from row 2.*quote"),
+        ('id,grade,note\na,1,"5 inch\nb,0,6"\nc,1,x', "t.csv", "row 2.*quote"),
         ("a.png,1\nid,grade\nz.png,0\n", "t.csv", "row 1: data above the header"),
         (CLEAN, "t.xlsx", "not a readable workbook"),
         (CLEAN, "t.xls", "Save it as CSV or xlsx"),
