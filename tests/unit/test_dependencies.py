@@ -10,6 +10,7 @@ from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+LOADED_BY_OTHERS = {"pytest-benchmark", "pytest-html", "pyvips-binary"}  # By pytest, and by pyvips.
 
 
 def names(requirements):
@@ -35,6 +36,10 @@ def imported():
 def test_every_library_that_is_imported_is_declared(imported):
     declared = names(PROJECT["dependencies"]).union(*map(names, PROJECT["optional-dependencies"].values()))
     assert [library for library, owners in imported.items() if not owners & declared] == []
+
+
+def test_every_dependency_is_used(imported):
+    assert names(PROJECT["dependencies"]).difference(LOADED_BY_OTHERS, *imported.values()) == set()
 
 
 def test_every_dependency_is_pinned_for_ci():
