@@ -27,7 +27,7 @@ from visado.checks.explanations.maps import Map, superpixels
 from visado.checks.explanations.recipe import Recipe
 from visado.images.decoding import decode, read_bytes
 from visado.models.pipeline import Model
-from visado.plan.schema import ModelSpec, Preprocess
+from visado.plan.model_spec import ModelSpec, Preprocess
 
 IMAGENET = Preprocess(resize="stretch", mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
 

@@ -123,14 +123,11 @@ def _pytest(arguments: Sequence[str], options: Mapping[str, Path | None], **proc
 
 def _raise_fault_of(plan: Path, model: Path | None, cache: Path) -> None:
     """Meet here what made pytest refuse the plan, so that the caller gets the error itself."""
-    from visado.evidence.live import LiveStudy
-    from visado.session.opening import check_stored_predictions, open_plan
-    from visado.verdict.entries import required_entries
+    from visado.experiments.entries import required_entries
+    from visado.session.opening import open_plan, open_runner
 
     try:
-        study = LiveStudy(open_plan(plan, model), cache, sys.stderr)
-        required_entries(study)
-        check_stored_predictions(study)
+        required_entries(open_runner(open_plan(plan, model), cache, sys.stderr).store)
     except PlanError as error:
         raise PlanError(f"{plan}: {error}") from None
 

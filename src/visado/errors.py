@@ -27,6 +27,15 @@ class ModelError(VisadoError):
     public = "The model could not be run. The terminal gives the details."
 
 
+class UndefinedError(Exception):
+    """The data cannot support a figure. The message says why, and holds nothing private."""
+
+
+def refusal(cause: str) -> ModelError:
+    """A fault whose cause names no file, so the report may print it whole."""
+    return ModelError(cause, public=cause)
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """Say that `name` is not a known `kind`, and suggest the nearest spelling."""
     by_folded = {choice.casefold(): choice for choice in known}

@@ -7,10 +7,12 @@ import os
 from argparse import Namespace
 from collections.abc import Callable, Generator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from visado import hooks
+from visado.checks.shipped import SHIPPED
 from visado.session.locate import ABORTED, RUN_PLUGIN, current_run, find_plan, likely_targets, only_looks
 
 if TYPE_CHECKING:
@@ -24,6 +26,14 @@ OPTIONS = {
     "cache": ("DIR", "where model outputs are kept between runs (default: .visado)"),
     "previous": ("FILE", "the last release's evidence.zip, to show what moved and what was loosened"),
 }
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    pluginmanager.add_hookspecs(hooks)
+
+
+def pytest_visado_checks() -> dict[str, str]:
+    return SHIPPED
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -71,6 +81,7 @@ def pytest_configure(config: pytest.Config) -> None:
             )
         return
     _retire(options, start)
+    pytest.register_assert_rewrite("visado.suite")  # Or python -O would remove the experiments' assertions.
     from visado.session.run import PlanRun
 
     gc.freeze()  # The libraries' objects last as long as the process; sweeping them costs 0.3 s a run.
@@ -88,7 +99,7 @@ def gate(request: pytest.FixtureRequest) -> Recorder:
     """Records a figure of a `custom` gate: gate.record("name", "figure", estimate, low, high)."""
     from visado.session.recorder import Recorder
 
-    return Recorder(current_run(request), request.node.nodeid)
+    return Recorder(current_run(request).recording, request.node.nodeid)
 
 
 @pytest.fixture(scope="session")
@@ -96,7 +107,39 @@ def visado_predictions(request: pytest.FixtureRequest) -> Callable[..., pd.DataF
     """Gives the cached outputs on a dataset as a DataFrame: visado_predictions("name")."""
     from visado.session.recorder import predictions_of
 
-    return predictions_of(current_run(request).study)
+    return predictions_of(current_run(request).recording.runner)
+
+
+@pytest.fixture(scope="session")
+def visado_store(request: pytest.FixtureRequest) -> Any:
+    """The plan, its cases, the cached outputs and all else that is measured."""
+    return current_run(request).recording.store
+
+
+@pytest.fixture
+def visado_entry(request: pytest.FixtureRequest) -> Any:
+    """What a test marked with `judges` is run for. All that its gate needs is in the store by now."""
+    run = current_run(request)
+    if not hasattr(request, "param"):
+        pytest.fail("mark this test with @judges, from visado.experiments.marks", pytrace=False)
+    return run.recording.fixtures(request, request.param)
+
+
+def _of_entry(name: str, meaning: str) -> Any:
+    def fixture(visado_entry: Any) -> Any:
+        return getattr(visado_entry, name)
+
+    fixture.__doc__ = meaning
+    return pytest.fixture(fixture, name=f"visado_{name}")
+
+
+visado_limit = _of_entry("limit", "The entry's limit: assert visado_limit.met_by(figure).")
+visado_gate = _of_entry("gate", "The entry's gate, with its keys.")
+visado_metric = _of_entry("metric", "The Metric that the entry names.")
+visado_sample = _of_entry("sample", "The model's answers beside the truth, on the entry's slice.")
+visado_rule = _of_entry("rule", "The gate's rule.")
+visado_screen = _of_entry("screen", "The scores of the gate's dataset, which fit and apply thresholds.")
+visado_folds = _of_entry("folds", "Seeded, stratified folds of the gate's dataset.")
 
 
 def _reports(options: Namespace, start: Path) -> Path:

@@ -1,16 +1,15 @@
 """Does it put its boxes in the right places?"""
 
-from collections.abc import Callable
+from visado.experiments.limits import Limit
+from visado.experiments.marks import judges
+from visado.stats.box_metrics import MatchedBoxes
+from visado.stats.metric import Metric
 
-from visado.checks import boxes
-from visado.evidence.live import LiveStudy
-from visado.evidence.records import Findings, Result
 
-
-def test_average_precision(
-    visado_study: LiveStudy, visado_gate: boxes.Gate, visado_judge: Callable[[Findings], Result]
+@judges()
+def test_boxes_are_found(
+    visado_sample: MatchedBoxes, visado_metric: Metric[MatchedBoxes], visado_limit: Limit
 ) -> None:
-    """COCO's average precision against the labelled boxes is inside its limit."""
-    findings = visado_study.findings(boxes.measure, visado_gate)
-    result = visado_judge(findings)
-    assert result.status == "PASS", result.message
+    """Detections are matched to the true boxes as COCO does it."""
+    average_precision = visado_metric.estimate(visado_sample, visado_limit.class_name)
+    assert visado_limit.met_by(average_precision)

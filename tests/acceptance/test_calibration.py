@@ -1,16 +1,24 @@
 """What does each class contribute, and where does its threshold lie?"""
 
-from collections.abc import Callable
+from visado.checks.calibration import CalibrationCheck
+from visado.evidence.store import Store
+from visado.experiments.limits import Limit
+from visado.experiments.marks import judges
+from visado.stats.ranking import auc
+from visado.tasks.flagging import Screen
 
-from visado.checks import calibration
-from visado.evidence.live import LiveStudy
-from visado.evidence.records import Findings, Result
+
+@judges("class_auc")
+def test_per_class_thresholds_have_signal(visado_screen: Screen, visado_limit: Limit) -> None:
+    """A class's highest score alone ranks positives above negatives, so it deserves a tau of its own."""
+    own = visado_screen.class_samples[str(visado_limit.class_name)]
+    assert visado_limit.met_by(auc(own.truth, own.score, own.sampling))
 
 
-def test_per_class(
-    visado_study: LiveStudy, visado_gate: calibration.Gate, visado_judge: Callable[[Findings], Result]
+@judges("tau_shift")
+def test_per_class_thresholds_carry_over(
+    visado_store: Store, visado_gate: CalibrationCheck, visado_limit: Limit
 ) -> None:
-    """Each class separates the labels well enough, and its tau stays near the one it is compared with."""
-    findings = visado_study.findings(calibration.measure, visado_gate)
-    result = visado_judge(findings)
-    assert result.status == "PASS", result.message
+    """A class's tau is near the one that it has in the fixed rule."""
+    fitted, fixed = visado_gate.taus(visado_store, visado_limit.class_name)
+    assert visado_limit.met_by(abs(fitted - fixed))

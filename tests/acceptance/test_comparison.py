@@ -1,16 +1,32 @@
 """Does the model decide as its reference does, and is it no worse?"""
 
-from collections.abc import Callable
+from typing import Any
 
-from visado.checks import comparison
-from visado.evidence.live import LiveStudy
-from visado.evidence.records import Findings, Result
+from visado.checks.comparison import ComparisonCheck
+from visado.evidence.store import Store
+from visado.experiments.limits import Limit
+from visado.experiments.marks import judges
+from visado.stats.metric import Metric
+from visado.stats.proportions import proportion
 
 
-def test_no_worse(
-    visado_study: LiveStudy, visado_gate: comparison.Gate, visado_judge: Callable[[Findings], Result]
+@judges("flip_rate")
+def test_decisions_agree(visado_store: Store, visado_gate: ComparisonCheck, visado_limit: Limit) -> None:
+    """The two models seldom decide an image differently."""
+    both = visado_gate.both(visado_store)
+    assert visado_limit.met_by(proportion(both.flipped, both.sampling))
+
+
+@judges("max_score_diff")
+def test_scores_agree(visado_store: Store, visado_gate: ComparisonCheck, visado_limit: Limit) -> None:
+    """No score moves far, on any image."""
+    assert visado_limit.met_by(visado_gate.differences(visado_store).max())
+
+
+@judges()
+def test_candidate_is_no_worse(
+    visado_store: Store, visado_gate: ComparisonCheck, visado_metric: Metric[Any], visado_limit: Limit
 ) -> None:
-    """On the same images, the flips and the paired drops are inside their limits."""
-    findings = visado_study.findings(comparison.measure, visado_gate)
-    result = visado_judge(findings)
-    assert result.status == "PASS", result.message
+    """What the candidate loses of the reference's figure, paired image by image."""
+    reference, candidate = visado_gate.both(visado_store).samples
+    assert visado_limit.met_by(visado_metric.drop(reference, candidate, visado_limit.class_name))

@@ -1,16 +1,46 @@
 """Do the calibrated thresholds hold on images they were not fitted on?"""
 
-from collections.abc import Callable
+import numpy as np
 
-from visado.checks import cross_validation
-from visado.evidence.live import LiveStudy
-from visado.evidence.records import Findings, Result
+from visado.checks.common.asking import judged_units
+from visado.datasets.folds import Folds
+from visado.evidence.store import Store
+from visado.experiments.limits import Limit
+from visado.experiments.marks import judges
+from visado.plan.rule_spec import Rule
+from visado.stats.flag_metrics import Flags
+from visado.stats.metric import Metric
+from visado.stats.samples import variation
+from visado.tasks.flagging import Screen
 
 
-def test_out_of_fold(
-    visado_study: LiveStudy, visado_gate: cross_validation.Gate, visado_judge: Callable[[Findings], Result]
+@judges("tau_cv")
+def test_tau_is_stable(
+    visado_screen: Screen, visado_rule: Rule, visado_folds: Folds, visado_limit: Limit
 ) -> None:
-    """With tau calibrated inside each fold, the pooled figures and the spread of tau meet their limits."""
-    findings = visado_study.findings(cross_validation.measure, visado_gate)
-    result = visado_judge(findings)
-    assert result.status == "PASS", result.message
+    """Tau does not hang on a few patients. One that could not go lower proves nothing."""
+    fitted = visado_screen.calibrate(visado_rule, visado_folds.training)
+    own = visado_screen.classes.index(str(visado_limit.class_name))
+    at_floor = fitted.at_floor[:, own].all()
+    assert visado_limit.met_by(None if at_floor else variation(fitted.tau[:, own]), at_floor=at_floor)
+
+
+@judges("mcc_sd")
+def test_folds_agree(
+    visado_store: Store, visado_screen: Screen, visado_rule: Rule, visado_folds: Folds, visado_limit: Limit
+) -> None:
+    """The MCC is much the same in every fold."""
+    fitted = visado_screen.calibrate(visado_rule, visado_folds.training)
+    answers = visado_screen.out_of_fold(visado_rule, fitted, visado_folds)
+    judged = judged_units(visado_store, answers.material.name, answers.material.cohort)
+    mcc = [answers.tally(judged & fold)["mcc"] for fold in visado_folds.held_out]
+    assert visado_limit.met_by(float(np.std(mcc, ddof=1)))
+
+
+@judges()
+def test_cross_validated_accuracy(
+    visado_sample: Flags, visado_metric: Metric[Flags], visado_limit: Limit
+) -> None:
+    """Each case is decided by thresholds that were fitted without its fold, and the decisions are pooled."""
+    out_of_fold = visado_metric.estimate(visado_sample, visado_limit.class_name)
+    assert visado_limit.met_by(out_of_fold)

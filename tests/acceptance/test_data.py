@@ -1,16 +1,44 @@
-"""Can the images be trusted?"""
+"""Can the images be trusted: no copies, no overlap, no shortcut to the label?"""
 
-from collections.abc import Callable
+import numpy as np
 
-from visado.checks import data
-from visado.evidence.live import LiveStudy
-from visado.evidence.records import Findings, Result
+from visado.checks.common.copies import SharedCases
+from visado.checks.common.shortcut import Shortcut, graded_labels
+from visado.checks.data import DataCheck, sets_of_copies
+from visado.evidence import views
+from visado.evidence.store import Store
+from visado.experiments.limits import Limit
+from visado.experiments.marks import judges
+from visado.stats.ranking import auc
 
 
-def test_independence(
-    visado_study: LiveStudy, visado_gate: data.Gate, visado_judge: Callable[[Findings], Result]
+@judges("duplicates")
+def test_no_image_is_repeated(visado_store: Store, visado_gate: DataCheck, visado_limit: Limit) -> None:
+    """Of each set of copies, all but one are surplus."""
+    sets = sets_of_copies(visado_store, visado_gate.dataset)
+    assert visado_limit.met_by(sum(len(copies.cases) - 1 for copies in sets))
+
+
+@judges("conflicting_duplicates")
+def test_copies_share_a_label(visado_store: Store, visado_gate: DataCheck, visado_limit: Limit) -> None:
+    """One image has one truth."""
+    sets = sets_of_copies(visado_store, visado_gate.dataset)
+    assert visado_limit.met_by(sum(len(copies.labels) > 1 for copies in sets))
+
+
+@judges("overlap")
+def test_datasets_are_apart(visado_store: Store, visado_gate: DataCheck, visado_limit: Limit) -> None:
+    """No image, and no image's group, also occurs in the other dataset."""
+    shared = visado_store.observed(SharedCases, visado_gate.dataset, str(visado_gate.against))
+    assert visado_limit.met_by(len(shared.cases))
+
+
+@judges("shortcut_auc")
+def test_shape_does_not_tell_the_label(
+    visado_store: Store, visado_gate: DataCheck, visado_limit: Limit
 ) -> None:
-    """Copies, overlap with another dataset and shortcuts to the label are inside their limits."""
-    findings = visado_study.findings(data.measure, visado_gate)
-    result = visado_judge(findings)
-    assert result.status == "PASS", result.message
+    """A decision tree that sees only each image's size and format does no better than chance."""
+    guess = visado_store.observed(Shortcut, visado_gate.dataset)
+    cohort, labels = graded_labels(visado_store, visado_gate.dataset)
+    scores, sampling = np.array(guess.scores), views.sampling(visado_store, cohort)
+    assert visado_limit.met_by(auc(labels == guess.label, scores, sampling) if guess.scores else guess.auc)

@@ -1,16 +1,30 @@
 """Is the model accurate enough?"""
 
-from collections.abc import Callable
+from typing import Any
 
-from visado.checks import metrics
-from visado.evidence.live import LiveStudy
-from visado.evidence.records import Findings, Result
+from visado.checks.metrics import MetricsCheck, listed_images
+from visado.evidence.store import Store
+from visado.experiments.limits import Limit
+from visado.experiments.marks import judges
+from visado.stats.metric import Metric, Sample
+from visado.stats.proportions import proportion
 
 
-def test_floor(
-    visado_study: LiveStudy, visado_gate: metrics.Gate, visado_judge: Callable[[Findings], Result]
-) -> None:
-    """The figure's whole confidence interval is inside its limit, on images the rule was not fitted on."""
-    findings = visado_study.findings(metrics.measure, visado_gate)
-    result = visado_judge(findings)
-    assert result.status == "PASS", result.message
+@judges("coverage")
+def test_coverage(visado_store: Store, visado_gate: MetricsCheck, visado_limit: Limit) -> None:
+    """Few of the listed images are excluded or ungradable."""
+    is_analysed, sampling = listed_images(visado_store, visado_gate.dataset)
+    assert visado_limit.met_by(proportion(is_analysed, sampling))
+
+
+@judges(when=lambda gate, plan: gate.report_only and gate.rule and not plan.rules[gate.rule].calibrate)
+def test_untuned_baseline(visado_sample: Sample, visado_metric: Metric[Any], visado_limit: Limit) -> None:
+    """How good a fixed threshold is, before anything is tuned."""
+    assert visado_limit.met_by(visado_metric.estimate(visado_sample, visado_limit.class_name))
+
+
+@judges()
+def test_accuracy(visado_sample: Sample, visado_metric: Metric[Any], visado_limit: Limit) -> None:
+    """The figure's whole confidence interval is inside its limit."""
+    interval = visado_metric.estimate(visado_sample, visado_limit.class_name)
+    assert visado_limit.met_by(interval)

@@ -1,16 +1,20 @@
 """Is the file small enough, and does it behave as a model must?"""
 
-from collections.abc import Callable
+from visado.checks.model import Inspection, ModelCheck
+from visado.evidence.store import Store
+from visado.experiments.limits import Limit
+from visado.experiments.marks import judges
 
-from visado.checks import model
-from visado.evidence.live import LiveStudy
-from visado.evidence.records import Findings, Result
+
+@judges("contract_faults")
+def test_contract_holds(visado_store: Store, visado_gate: ModelCheck, visado_limit: Limit) -> None:
+    """It loads, and its outputs are finite, as declared, varied, repeatable and the same in a batch."""
+    faults = visado_store.observed(Inspection, visado_gate.name).faults
+    assert visado_limit.met_by(len(faults))
 
 
-def test_file(
-    visado_study: LiveStudy, visado_gate: model.Gate, visado_judge: Callable[[Findings], Result]
-) -> None:
-    """The file keeps the model contract, and its size, opset and memory are inside their limits."""
-    findings = visado_study.findings(model.measure, visado_gate)
-    result = visado_judge(findings)
-    assert result.status == "PASS", result.message
+@judges()
+def test_file_fits(visado_store: Store, visado_gate: ModelCheck, visado_limit: Limit) -> None:
+    """Its size, opset or peak memory. One that could not be measured is undefined."""
+    facts = visado_store.observed(Inspection, visado_gate.name).facts
+    assert visado_limit.met_by(facts.get(visado_limit.metric))

@@ -13,7 +13,7 @@ import pytest
 from kit import save_colour_classifier
 
 from visado.cli import main
-from visado.session import package
+from visado.evidence import archive as package
 from visado.session.verification import verify_archive
 
 STORED = Path(__file__).parent / "stored"

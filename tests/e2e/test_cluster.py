@@ -138,6 +138,8 @@ def test_ctrl_c_does_not_wait_for_a_busy_cluster(leaves, dask, monkeypatch):
 def test_a_worker_with_another_runtime_is_refused(leaves, dask, tmp_path):
     (record := tmp_path / "onnxruntime-0.0.1.dist-info").mkdir()
     (record / "METADATA").write_text("Name: onnxruntime\nVersion: 0.0.1\n")
+    (record / "RECORD").write_text("onnxruntime.py,,\n")
+    (tmp_path / "onnxruntime.py").touch()
     dask.wait_for(1)
     odd = dask.add_worker(PYTHONPATH=str(tmp_path))
     dask.wait_for(2)

@@ -8,7 +8,7 @@ import pytest
 from kit import save_colour_classifier
 
 from visado.cli import main
-from visado.evidence.study import CUT_SHORT
+from visado.evidence.store import CUT_SHORT
 from visado.inference import engine, jobs
 
 IMAGES = 300

@@ -13,7 +13,7 @@ from visado.models.contract import BATCHES, check_contract
 from visado.models.metadata import read_info
 from visado.models.pipeline import Model
 from visado.models.preprocess import resize
-from visado.plan.schema import ModelSpec, Preprocess
+from visado.plan.model_spec import ModelSpec, Preprocess
 
 pytestmark = pytest.mark.torch
 

@@ -6,10 +6,12 @@ import numpy as np
 
 from visado.datasets.cases import Cases
 from visado.datasets.cohort import build_cohort
-from visado.plan.schema import ModelSpec
-from visado.screening.rules import score
+from visado.plan.dataset_spec import Dataset
+from visado.screening.rules import Hits, Scores
 from visado.session.verification import verify_archive
-from visado.tasks.detection.detections import Detections
+from visado.stats.estimate import Sampling
+from visado.tasks.question import Material
+from visado.tasks.registry import task_of
 
 
 def checked(project, *arguments):
@@ -59,8 +61,17 @@ def add_synthetic(project, name="eyes", size=300, seed=0, **keys):
 
 def scores_of(top):
     case, label = np.nonzero(top)
-    model = ModelSpec(classes=tuple(f"class {at}" for at in range(top.shape[1])))
-    return score(Detections(len(top), case, label, top[case, label]), model, (), 0)
+    classes = tuple(f"class {at}" for at in range(top.shape[1]))
+    return Scores.of(classes, len(top), Hits(case, label, top[case, label]))
+
+
+def screened(outputs, model, positive=(), min_area=0):
+    """The scores that a rule sees of these outputs."""
+    cohort = cohort_of(np.zeros(len(outputs.top_scores())))
+    material = Material(
+        "d", Dataset.model_construct(positive=positive), model, None, cohort, Sampling(), outputs
+    )
+    return task_of(model).screen(material, min_area).scores
 
 
 def cohort_of(truth, groups=None, digests=None, ungradable=None, by_group=False):

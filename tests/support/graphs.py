@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from visado.plan.schema import ModelSpec
+from visado.plan.model_spec import ModelSpec
 
 node = helper.make_node
 

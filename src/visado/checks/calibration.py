@@ -5,27 +5,37 @@ from typing import Any
 
 import numpy as np
 
-from visado.analysis import display, screening, screening_findings
-from visado.analysis.gates import AgainstRuleGate
-from visado.analysis.standing import standing
-from visado.analysis.thresholds import calibration_method, tau_cells, tau_notes
-from visado.evidence.records import Figure, Findings, Support
-from visado.evidence.study import Source, Study
+from visado.checks.check import About, Slice
+from visado.checks.common import asking
+from visado.checks.common.bases import TuningCheck
+from visado.checks.common.standing import standing
+from visado.checks.common.thresholds import calibration_method, tau_cells, tau_notes
+from visado.evidence.store import Store
+from visado.exhibits import display
+from visado.exhibits.numbers import number
+from visado.exhibits.parts import Exhibits, Figure
+from visado.inference.passes import Source
 from visado.plan.schema import Plan
+from visado.stats.metric import Support
 from visado.stats.proportions import proportion
-from visado.stats.ranking import auc
+from visado.tasks import flagging
+from visado.tasks.flagging import Screen
 
 USUAL_TAU = 0.25  # The default of most detectors, at which false positives are also counted.
 
 
-class Gate(AgainstRuleGate):
+class CalibrationCheck(TuningCheck):
     question = "What does each class contribute, and where does its threshold lie?"
+    experiments = "visado.suite.test_calibration"
 
     def figures(self, plan: Plan) -> Collection[str]:
         return ["class_auc", "tau_shift"]
 
-    def slices(self, figure: str, study: Study) -> Sequence[str | None]:
-        return study.plan.model.findings
+    def shown(self, store: Store) -> Collection[str]:
+        return ["class_auc"] if self.against is None else super().shown(store)
+
+    def slices(self, figure: str, store: Store) -> Sequence[Slice]:
+        return [Slice(class_name=name) for name in store.task.rule_classes]
 
     def validate_in(self, plan: Plan) -> None:
         super().validate_in(plan)
@@ -34,108 +44,84 @@ class Gate(AgainstRuleGate):
         if self.against is not None and plan.rules[self.against].tau is None:
             raise ValueError(f"`against` must be a rule with a fixed tau, and {self.against!r} is calibrated")
 
+    def taus(self, store: Store, class_name: str | None) -> list[float]:
+        """A class's tau in the rule, and in the one that it is set against."""
+        at = store.task.rule_classes.index(str(class_name))
+        return [float(asking.thresholds(store, rule).tau[at]) for rule in self.rules(store.plan)]
 
-def measure(study: Study, gate: Gate) -> Findings:
-    rule = study.plan.rules[gate.rule]
-    study.outputs(gate.dataset)  # Refuses a pass that was cut short.
-    wholes = [_whole_rule(study, gate.dataset, name) for name in (gate.rule, gate.against) if name]
-    findings = Findings(
-        answer=" ".join(map(_describe, wholes)),
-        methods=[screening_findings.METHOD, *calibration_method(rule)],
-        limitations=tau_notes(study, gate.rule),
-    )
-    rows = [
-        {"class": name} | ranking | tau | share
-        for name, ranking, tau, share in zip(
-            study.plan.model.findings,
-            _add_rankings(study, gate, findings),
-            tau_cells(study, rule),
-            _shares(study, gate),
-            strict=True,
+    def about(self, store: Store, figure: str, part: Slice) -> About:
+        name = str(part.class_name)
+        if figure == "tau_shift":
+            tau, other = self.taus(store, name)
+            detail = f"tau is {number(tau)} in rule {self.rule} and {number(other)} in {self.against}"
+            return {"tau": None if np.isnan(tau) else {name: tau}, "detail": detail}
+        sample = self._screen(store, self.rule).class_samples[name]
+        never = None if sample.score.any() else f"{self.dataset}: {name} is never detected"
+        return standing(store, self.dataset) | {"support": Support(len(sample.truth)), "detail": never}
+
+    def describe(self, store: Store, figures: list[Figure]) -> Exhibits:
+        rule, samples = store.plan.rules[self.rule], self._screen(store, self.rule).class_samples
+        wholes = [self._whole_rule(store, name) for name in (self.rule, self.against) if name]
+        areas = {figure.slice: display.cell(figure) for figure in figures if figure.metric == "class_auc"}
+        rows = [
+            {"class": name, "auc": areas.get(name)} | tau | share
+            for name, tau, share in zip(samples, tau_cells(store, rule), self._shares(store), strict=True)
+        ]
+        for row, name in zip(rows, samples, strict=True) if self.against else ():
+            row[f"tau of {self.against}"] = self.taus(store, name)[1]
+        curves = [display.roc(name, sample.truth, sample.score) for name, sample in samples.items()]
+        alt = "One ROC curve per class; the table gives the areas."
+        return Exhibits(
+            answer=" ".join(map(_in_words, wholes)),
+            tables=[
+                display.records_table(f"Per class ({wholes[0]['basis']})", rows),
+                display.records_table("The whole rule", wholes, "On the gradable cases."),
+            ],
+            charts=[display.roc_chart("ROC per class", alt, curves)],
+            methods=[flagging.METHOD, *calibration_method(rule)],
+            limitations=tau_notes(store, self.rule),
         )
-    ]
-    if gate.against is not None:
-        findings.figures += _shifts(study, gate.rule, gate.against)
-        for row, tau in zip(
-            rows, screening.thresholds(study, study.plan.rules[gate.against]).tau, strict=True
-        ):
-            row[f"tau of {gate.against}"] = tau
-    findings.tables = [
-        display.records_table(f"Per class ({wholes[0]['basis']})", rows),
-        display.records_table("The whole rule", wholes, "On the gradable cases."),
-    ]
-    return findings
 
+    def _screen(self, store: Store, rule: str) -> Screen:
+        return asking.screen(store, Source(self.dataset), store.plan.rules[rule])
 
-def _whole_rule(study: Study, dataset: str, name: str) -> dict[str, Any]:
-    rule = study.plan.rules[name]
-    found = screening.outcome(study, Source(dataset), rule)
-    graded = ~found.cohort.ungradable
-    negative = graded & ~found.cohort.truth
-    values = screening.tally(found.cohort, found.predicted, graded)
-    joint_fpr = proportion(found.predicted[negative], study.sampling(found.cohort).select(negative))
-    return {
-        "rule": name,
-        "basis": standing(study, dataset, rule)["basis"],
-        **{key: values[key] for key in ("tp", "fp", "fn", "tn")},
-        "joint false positive rate": display.cell(joint_fpr),
-        **{key: values[key] for key in ("sensitivity", "mcc")},
-    }
-
-
-def _describe(whole: dict[str, Any]) -> str:
-    return (
-        f"Rule {whole['rule']} flags {whole['fp']} of {whole['fp'] + whole['tn']} negatives, a joint false "
-        f"positive rate of {display.number(whole['joint false positive rate'].estimate)}, "
-        f"with MCC {display.number(whole['mcc'])} ({whole['basis']})."
-    )
-
-
-def _add_rankings(study: Study, gate: Gate, findings: Findings) -> list[dict[str, Any]]:
-    """Each class's AUC and ROC curve, which no threshold has touched. Returns its cells of the table."""
-    cohort, stands = study.cohort(gate.dataset), standing(study, gate.dataset)
-    scores = screening.scores_of(study, Source(gate.dataset), study.plan.rules[gate.rule].min_area)
-    graded = ~cohort.ungradable
-    truth, sampling = cohort.truth[graded], study.sampling(cohort).select(graded)
-    curves = []
-    for name, top in zip(scores.classes, cohort.pool(scores.top)[graded].T, strict=True):
-        detail = None if top.any() else f"{gate.dataset}: {name} is never detected"
-        area, support = auc(truth, top, sampling), Support(cases=len(truth))
-        findings.figures.append(
-            display.figure("class_auc", area, slice=name, support=support, detail=detail, **stands)
-        )
-        curves.append(display.roc(name, truth, top))
-    alt = "One ROC curve per class; the table gives the areas."
-    findings.charts.append(display.roc_chart("ROC per class", alt, curves))
-    return [{"auc": display.cell(figure)} for figure in findings.figures]
-
-
-def _shares(study: Study, gate: Gate) -> Iterator[dict[str, Any]]:
-    """Per class: its false positives, and what the rule loses without it."""
-    rule, cohort = study.plan.rules[gate.rule], study.cohort(gate.dataset)
-    scores, tau = (
-        screening.scores_of(study, Source(gate.dataset), rule.min_area),
-        screening.thresholds(study, rule).tau,
-    )
-    graded = ~cohort.ungradable
-    negative = graded & ~cohort.truth
-    whole = screening.tally(cohort, cohort.pool(scores.decide(tau, rule)), graded)
-    at_usual, at_tau = (
-        cohort.pool(scores.fired(t))[negative].sum(axis=0) for t in (np.array(USUAL_TAU), tau)
-    )
-    for at, decided in enumerate(scores.decide_without_each(tau, rule)):
-        without = screening.tally(cohort, cohort.pool(decided), graded)
-        yield {
-            f"false positives at {USUAL_TAU}": at_usual[at],
-            "false positives at tau": at_tau[at],
-            "positives lost without it": whole["tp"] - without["tp"],
-            "mcc lost without it": whole["mcc"] - without["mcc"],
+    def _whole_rule(self, store: Store, name: str) -> dict[str, Any]:
+        rule = store.plan.rules[name]
+        given = self._screen(store, name).answers(rule, asking.thresholds(store, rule).tau)
+        graded = ~given.material.cohort.ungradable
+        sample, values = given.sample(graded), given.tally(graded)
+        joint_fpr = proportion(sample.flagged[~sample.truth], sample.sampling.select(~sample.truth))
+        return {
+            "rule": name,
+            "basis": standing(store, self.dataset, name)["basis"],
+            **{key: values[key] for key in ("tp", "fp", "fn", "tn")},
+            "joint false positive rate": display.cell(joint_fpr),
+            **{key: values[key] for key in ("sensitivity", "mcc")},
         }
 
+    def _shares(self, store: Store) -> Iterator[dict[str, Any]]:
+        """Per class: its false positives, and what the rule loses without it."""
+        rule, screen = store.plan.rules[self.rule], self._screen(store, self.rule)
+        cohort, tau = screen.material.cohort, asking.thresholds(store, rule).tau
+        graded = ~cohort.ungradable
+        whole = screen.answers(rule, tau).tally(graded)
+        at_usual, at_tau = (
+            cohort.pool(screen.scores.fired(t))[graded & ~cohort.truth].sum(axis=0)
+            for t in (np.array(USUAL_TAU), tau)
+        )
+        for at, decided in enumerate(screen.scores.decide_without_each(tau, rule)):
+            without = screen.deciding(decided).tally(graded)
+            yield {
+                f"false positives at {USUAL_TAU}": at_usual[at],
+                "false positives at tau": at_tau[at],
+                "positives lost without it": whole["tp"] - without["tp"],
+                "mcc lost without it": whole["mcc"] - without["mcc"],
+            }
 
-def _shifts(study: Study, name: str, against: str) -> Iterator[Figure]:
-    fitted, fixed = (screening.thresholds(study, study.plan.rules[rule]).tau for rule in (name, against))
-    for finding, tau, other in zip(study.plan.model.findings, fitted.tolist(), fixed.tolist(), strict=True):
-        detail = f"tau is {display.number(tau)} in rule {name} and {display.number(other)} in {against}"
-        own = None if np.isnan(tau) else {finding: tau}
-        yield display.exact("tau_shift", abs(tau - other), slice=finding, tau=own, detail=detail)
+
+def _in_words(whole: dict[str, Any]) -> str:
+    return (
+        f"Rule {whole['rule']} flags {whole['fp']} of {whole['fp'] + whole['tn']} negatives, a joint false "
+        f"positive rate of {number(whole['joint false positive rate'].estimate)}, "
+        f"with MCC {number(whole['mcc'])} ({whole['basis']})."
+    )

@@ -1,38 +1,37 @@
 """The candidate against a reference model, on the same images."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from visado.analysis import display, paired
-from visado.analysis.gates import PairedGate
-from visado.analysis.units import require_labels
+from visado.checks.check import About, Slice
+from visado.checks.common import paired
+from visado.checks.common.paired import FLIP_RATE, PairedCheck, Pairing
 from visado.errors import some
-from visado.evidence.records import Chart, Findings
-from visado.evidence.study import Source, Study
-from visado.plan.schema import ModelSpec, Plan
+from visado.evidence import views
+from visado.evidence.store import Store, derived
+from visado.exhibits import display
+from visado.exhibits.parts import Chart, Exhibits, Figure
+from visado.inference.passes import Source
+from visado.plan.schema import Plan
 from visado.plan.validate import require_images, require_known
-from visado.tasks.detection.detections import Detections
-from visado.tasks.detection.matching import score_differences
-from visado.tasks.outputs import Outputs
 
-NEARLY_ALL = 0.9
+SCORE_DIFF = "max_score_diff"
 CLOSE_SCORES = 0.1
 
 
-class Gate(PairedGate):
+class ComparisonCheck(PairedCheck):
     question = "Does the model decide as its reference does, and is it no worse?"
+    experiments = "visado.suite.test_comparison"
+    telling = 4
 
     against: str
     """The reference to compare with."""
 
     def figures(self, plan: Plan) -> Collection[str]:
-        return [*super().figures(plan), "max_score_diff"]
+        return [*super().figures(plan), SCORE_DIFF]
 
-    def slices(self, figure: str, study: Study) -> Sequence[str | None]:
-        return self.classes_of(figure, study.plan)
-
-    def references(self, plan: Plan) -> list[str]:
+    def references(self) -> list[str]:
         return [self.against]
 
     def validate_in(self, plan: Plan) -> None:
@@ -46,73 +45,65 @@ class Gate(PairedGate):
             elif dataset not in (stored if isinstance(stored, dict) else [self.dataset]):
                 raise ValueError(f"references.{self.against} needs predictions = {{ {dataset} = FILE, ... }}")
 
+    def both(self, store: Store) -> Pairing:
+        return self.pairing(store, Source(self.dataset, self.against), Source(self.dataset))
 
-def measure(study: Study, gate: Gate) -> Findings:
-    if gate.needs_labels:
-        require_labels(study, gate.dataset)
-    plan = study.plan
-    min_score = max(plan.model.min_score, plan.references[gate.against].min_score)
-    old, new = (
-        _comparable(study.outputs(gate.dataset, name), plan.model, min_score) for name in (gate.against, None)
-    )
-    pairing = paired.pair(study, gate, Source(gate.dataset, gate.against), Source(gate.dataset))
-    differences = score_differences(old, new, min_score)
-    furthest = f"the largest is on case {study.case_names(gate.dataset)[differences.argmax()]}"
-    if over := np.count_nonzero(differences > gate.max.get("max_score_diff", np.inf)):
-        ids = study.cases(gate.dataset).ids
-        named = (f"{ids[case]} ({differences[case]:.3g})" for case in np.argsort(-differences)[:over])
-        study.notes.append(f"{gate.name}: scores differ by more than max_score_diff on {some(named, 5)}")
-    figures = [
-        *paired.figures(study, gate, pairing),
-        display.exact("max_score_diff", differences.max(), detail=furthest),
-    ]
-    if "max_score_diff" not in gate.max and not gate.needs_labels and differences.max() > CLOSE_SCORES:
-        figures[0].doubt = _one_sided(old, gate.against, plan.model)
-    rows = [
-        {"figure": f.metric, "class": f.slice or "", "value": display.cell(f), "basis": f.basis or ""}
-        for f in figures
-    ]
-    edges = np.linspace(0, max(differences.max(), 1e-9), 21)
-    return Findings(
-        answer=f"Against {gate.against} on {figures[0].detail}. "
-        f"Scores differ by at most {differences.max():.3g}, "
-        f"and by {np.median(differences):.3g} on the median image.",
-        figures=figures,
-        tables=[
-            display.records_table(
-                f"Against {gate.against}", rows, "A positive drop means that the candidate is worse."
-            )
-        ],
-        charts=[
-            Chart(
-                title="Score differences",
-                alt=f"Histogram of each image's largest score difference, up to {differences.max():.3g}.",
-                x_label="largest score difference in an image",
-                y_label="share of images",
-                series=[display.histogram("images", differences, edges)],
-            )
-        ],
-        worst=paired.flipped_cases(study, gate.dataset, pairing),
-        methods=[paired.METHOD],
-    )
+    def differences(self, store: Store) -> np.ndarray:
+        """The largest score difference in each image."""
+        return _differences(store, self.dataset, self.against)
 
+    def about(self, store: Store, figure: str, part: Slice) -> About:
+        if figure == SCORE_DIFF:
+            furthest = views.case_names(store, self.dataset)[self.differences(store).argmax()]
+            return {"detail": f"the largest is on case {furthest}"}
+        about = self.about_pairing(store, figure, self.both(store))
+        return about | ({"doubt": self._one_sided(store)} if figure == FLIP_RATE else {})
 
-def _one_sided(old: Outputs, name: str, model: ModelSpec) -> str | None:
-    """With the wrong preprocessing a classifier gives one answer, and so does a broken copy of it."""
-    if isinstance(old, Detections):
-        return None
-    answers = np.bincount(old.values.argmax(axis=1))
-    if answers.max() < NEARLY_ALL * answers.sum():
-        return None
-    return (
-        f"{name} answers {model.classes[answers.argmax()]} on {answers.max()} of {answers.sum()} images "
-        "and the scores differ, so agreeing with it says little. "
-        "Check the preprocessing, and use images of every class"
-    )
+    def describe(self, store: Store, figures: list[Figure]) -> Exhibits:
+        differences, pairing = self.differences(store), self.both(store)
+        largest = differences.max()
+        rows = [
+            {"figure": f.metric, "class": f.slice or "", "value": display.cell(f), "basis": f.basis or ""}
+            for f in figures
+        ]
+        note = "A positive drop means that the candidate is worse."
+        chart = Chart(
+            title="Score differences",
+            alt=f"Histogram of each image's largest score difference, up to {largest:.3g}.",
+            x_label="largest score difference in an image",
+            y_label="share of images",
+            series=[display.histogram("images", differences, np.linspace(0, max(largest, 1e-9), 21))],
+        )
+        return Exhibits(
+            answer=f"Against {self.against} on {pairing.detail}. Scores differ by at most {largest:.3g}, "
+            f"and by {np.median(differences):.3g} on the median image.",
+            tables=[display.records_table(f"Against {self.against}", rows, note)],
+            charts=[chart],
+            worst=paired.flipped_cases(pairing, views.case_names(store, self.dataset)),
+            methods=[paired.METHOD],
+        )
+
+    def tells_of(self, figure: str, plan: Plan) -> bool:
+        return True
+
+    def private_notes(self, store: Store) -> Iterator[str]:
+        differences, ids = self.differences(store), store.cases(self.dataset).ids
+        if over := np.count_nonzero(differences > self.max.get(SCORE_DIFF, np.inf)):
+            named = (f"{ids[case]} ({differences[case]:.3g})" for case in np.argsort(-differences)[:over])
+            yield f"{self.name}: scores differ by more than max_score_diff on {some(named, 5)}"
+
+    def _one_sided(self, store: Store) -> str | None:
+        """With the wrong preprocessing a model gives one answer, and so does a broken copy of it."""
+        if SCORE_DIFF in self.max or self.needs_labels or self.differences(store).max() <= CLOSE_SCORES:
+            return None
+        says = store.task.one_sided(store.outputs(Source(self.dataset, self.against)))
+        return says and (
+            f"{self.against} {says} and the scores differ, so agreeing with it says little. "
+            "Check the preprocessing, and use images of every class"
+        )
 
 
-def _comparable(outputs: Outputs, model: ModelSpec, min_score: float) -> Outputs:
-    if not isinstance(outputs, Detections):
-        return outputs
-    counts = np.isin(model.classes, model.findings)[outputs.label]
-    return outputs.where(counts & (outputs.score >= min_score))
+@derived
+def _differences(store: Store, dataset: str, against: str) -> np.ndarray:
+    old, new = store.outputs(Source(dataset, against)), store.outputs(Source(dataset))
+    return store.task.differences(old, new, store.plan.references[against])

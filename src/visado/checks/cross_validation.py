@@ -6,16 +6,21 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from visado.analysis import display, screening, screening_findings
-from visado.analysis.gates import RuleGate
-from visado.analysis.standing import standing
-from visado.analysis.thresholds import calibration_method, tau_cells
-from visado.evidence.records import Figure, Findings, Interval, Table
-from visado.evidence.study import Source, Study
+from visado.checks.check import About, Slice
+from visado.checks.common import asking
+from visado.checks.common.bases import QuestionCheck
+from visado.checks.common.thresholds import calibration_method, tau_cells
+from visado.evidence.store import Store, derived
+from visado.exhibits import display
+from visado.exhibits.numbers import number
+from visado.exhibits.parts import Exhibits, Figure, Interval, Table
+from visado.inference.passes import Source
 from visado.plan.fields import Count
 from visado.plan.schema import Plan
 from visado.screening.fitting import Thresholds
-from visado.stats.samples import variation
+from visado.stats.flag_metrics import Flags
+from visado.tasks import flag_exhibits
+from visado.tasks.flagging import Flagged
 
 SHOWN = ("sensitivity", "specificity", "mcc")
 METHOD = (
@@ -23,133 +28,145 @@ METHOD = (
     "judged on, and gates judge the pooled decisions. Training folds overlap, so the spread of tau across "
     "them understates its uncertainty; the bootstrap interval beside it does not."
 )
+ALL_AT_FLOOR = "every class's tau is at the score floor, which is no evidence of stability"
 
 
-class Gate(RuleGate):
+class CrossValidationCheck(QuestionCheck):
     question = "Do the calibrated thresholds hold on images they were not fitted on?"
+    experiments = "visado.suite.test_cross_validation"
     needs_unseen_data = True
+    telling = 1
 
+    rule: str
+    """The rule under study."""
     folds: Annotated[Count, Field(ge=2, le=100)] = 5
     """The number of stratified folds."""
 
     def figures(self, plan: Plan) -> Collection[str]:
-        return [*screening.FIGURES, "mcc_sd", "tau_cv"]
+        return [*super().figures(plan), "mcc_sd", "tau_cv"]
 
-    def slices(self, figure: str, study: Study) -> Sequence[str | None]:
-        return study.plan.model.findings if figure == "tau_cv" else [None]
+    def shown(self, store: Store) -> Collection[str]:
+        is_fitted = store.plan.rules[self.rule].calibrate is not None
+        return [name for name in super().shown(store) if is_fitted or name != "tau_cv"]
+
+    def slices(self, figure: str, store: Store) -> Sequence[Slice]:
+        if figure == "tau_cv":
+            return [Slice(class_name=name) for name in store.task.rule_classes]
+        return super().slices(figure, store)
 
     def validate_in(self, plan: Plan) -> None:
         super().validate_in(plan)
         if "tau_cv" in self.limited and plan.rules[self.rule].calibrate is None:
             raise ValueError(f"tau_cv needs a rule with `calibrate`; the tau of {self.rule!r} is fixed")
 
+    def answers(self, store: Store, source: Source | None = None) -> Flagged:
+        return _out_of_fold(store, self)[1]
 
-def measure(study: Study, gate: Gate) -> Findings:
-    rule, source = study.plan.rules[gate.rule], Source(gate.dataset)
-    screening.require_servable(study, gate.dataset, rule, study.outputs(gate.dataset))
-    cohort, fold_of = study.cohort(gate.dataset), screening.folds_of(study, gate.dataset, gate.folds)
-    stands = standing(study, gate.dataset, rule)
-    findings = Findings(methods=[screening_findings.METHOD, METHOD, *calibration_method(rule)])
-    if rule.calibrate is None:  # Nothing is fitted in the folds, so they do not change the basis.
-        found = screening.outcome(study, source, rule)
-    else:
-        fitted, decided = screening.fold_decisions(study, gate.dataset, rule, fold_of)
-        highest = cohort.pool(screening.scores_of(study, source, rule.min_area).top.max(axis=1))
-        found = screening.Outcome(cohort, np.array(decided)[fold_of, np.arange(len(cohort))], highest)
-        if study.plan.datasets[gate.dataset].role != "training":
-            stands["basis"] = "cross-validated"
-        _add_stability(study, gate, fitted, findings)
-        if rule.calibrate.on != gate.dataset:
-            findings.limitations.append(
-                f"{gate.name} calibrates anew on {gate.dataset}. It judges the method of rule {gate.rule}, "
-                f"and not the thresholds that it has from {rule.calibrate.on}."
+    def sample(self, store: Store, part: str | None = None) -> Flags:
+        return _pooled(store, self)
+
+    def where(self, part: str | None) -> str:
+        return f"{super().where(part)}, out of fold"
+
+    def standing(self, store: Store) -> About:
+        """With a fixed tau nothing is fitted in the folds, so they do not change the basis."""
+        plan = store.plan
+        refitted = plan.rules[self.rule].calibrate and plan.datasets[self.dataset].role != "training"
+        return super().standing(store) | ({"basis": "cross-validated"} if refitted else {})
+
+    def about(self, store: Store, figure: str, part: Slice) -> About:
+        if figure == "mcc_sd":
+            return self.standing(store)
+        if figure != "tau_cv":
+            return super().about(store, figure, part)
+        fitted, name = _out_of_fold(store, self)[0], str(part.class_name)
+        at = store.task.rule_classes.index(name)
+        if fitted.at_floor[:, at].all():
+            return {
+                "detail": "at floor in every fold",
+                "doubt": ALL_AT_FLOOR if fitted.at_floor.all() else None,
+            }
+        tau = fitted.tau[:, at]
+        if lacking := np.isnan(tau).sum():
+            return {"detail": f"in {lacking} of {len(tau)} folds the data supports no threshold for {name}"}
+        return {"detail": f"tau runs from {number(tau.min())} to {number(tau.max())} over the folds"}
+
+    def describe(self, store: Store, figures: list[Figure]) -> Exhibits:
+        rule, given, pooled = store.plan.rules[self.rule], self.answers(store), self.sample(store)
+        units, folds = self.units(store, None), asking.folds(store, self.dataset, self.folds)
+        spread = {str(f.slice): f for f in figures if f.metric == "tau_cv"}
+        exhibits = Exhibits(
+            answer=flag_exhibits.answer(pooled, "Out of fold, it") + _least_stable(spread),
+            tables=[
+                flag_exhibits.metrics_table(given.views(pooled, self.standing(store)["basis"])),
+                flag_exhibits.confusion_table(pooled),
+                _fold_table([given.tally(units & fold) for fold in folds.held_out]),
+            ],
+            methods=[self.asks(store.plan).method, METHOD, *calibration_method(rule)],
+        )
+        if rule.calibrate is not None:
+            self._add_stability(store, spread, exhibits)
+            if rule.calibrate.on != self.dataset:
+                exhibits.limitations.append(
+                    f"{self.name} calibrates anew on {self.dataset}. It judges the method of rule "
+                    f"{self.rule}, and not the thresholds that it has from {rule.calibrate.on}."
+                )
+        return exhibits
+
+    def _add_stability(self, store: Store, spread: dict[str, Figure], exhibits: Exhibits) -> None:
+        cells = tau_cells(store, store.plan.rules[self.rule], self.dataset)
+        rows, ranges, bootstrap = [], {}, {}
+        for name, tau, own in zip(
+            store.task.rule_classes, _out_of_fold(store, self)[0].tau.T, cells, strict=True
+        ):
+            figure, bootstrap[name] = spread.get(name, Figure(metric="tau_cv")), own["tau"]
+            ranges[name] = Interval(estimate=tau.mean(), low=tau.min(), high=tau.max())
+            rows.append(
+                {"class": name}
+                | {f"fold {fold}": value for fold, value in enumerate(tau, 1)}
+                | {"tau_cv": "at floor" if figure.at_floor else figure.estimate, "tau, bootstrap": own["tau"]}
             )
-
-    units = screening.judged_units(study, gate.dataset, cohort)
-    pooled = screening.assess(found, found.worst_truth, units, study.sampling(cohort))
-    per_fold = [
-        screening.tally(cohort, found.predicted, units & (fold_of == fold)) for fold in range(gate.folds)
-    ]
-    where = f"{gate.dataset}, rule {gate.rule}, out of fold"
-    where += screening_findings.as_errors(cohort.ungradable[units])
-    misses = screening_findings.commonest_miss(study, gate.dataset, found)
-    findings.answer = screening_findings.answer(pooled, "Out of fold, it") + _least_stable(findings.figures)
-    findings.figures += [
-        *screening_findings.figures(pooled, where, misses, tau=found.tau, **stands),
-        display.exact("mcc_sd", float(np.std([fold["mcc"] for fold in per_fold], ddof=1)), **stands),
-    ]
-    findings.tables[:0] = [
-        screening_findings.metrics_table(study, found, pooled, stands["basis"], None),
-        screening_findings.confusion_table(pooled.counts),
-        _fold_table(per_fold),
-    ]
-    return findings
+            if figure.at_floor:
+                exhibits.limitations.append(
+                    f"{self.name}: the tau of {name} is at floor in every fold, and is left out of tau_cv."
+                )
+        exhibits.tables.append(display.records_table("tau in each fold", rows))
+        series = [
+            display.intervals("range over folds", ranges),
+            display.intervals("bootstrap interval", bootstrap),
+        ]
+        alt = "Each tau's range over folds and its bootstrap interval."
+        exhibits.charts.append(display.forest("Uncertainty of tau", alt, "tau", series))
 
 
-def _least_stable(figures: list[Figure]) -> str:
-    varying = {f.slice: f.estimate for f in figures if f.metric == "tau_cv" and f.estimate is not None}
+@derived
+def _out_of_fold(store: Store, gate: CrossValidationCheck) -> tuple[Thresholds, Flagged]:
+    rule = store.plan.rules[gate.rule]
+    screen = asking.screen(store, Source(gate.dataset), rule)
+    folds = asking.folds(store, gate.dataset, gate.folds)
+    fitted = screen.calibrate(rule, folds.training)
+    return fitted, screen.out_of_fold(rule, fitted, folds)
+
+
+@derived
+def _pooled(store: Store, gate: CrossValidationCheck) -> Flags:
+    return gate.answers(store).sample(gate.units(store, None))
+
+
+def _least_stable(spread: dict[str, Figure]) -> str:
+    varying = {name: figure.estimate for name, figure in spread.items() if figure.estimate is not None}
     if not varying:
         return ""
     name = max(varying, key=varying.__getitem__)
-    return f" The least stable tau is that of {name}, with a tau_cv of {display.number(varying[name])}."
+    return f" The least stable tau is that of {name}, with a tau_cv of {number(varying[name])}."
 
 
 def _fold_table(per_fold: list[dict[str, float]]) -> Table:
     rows: list[dict[str, Any]] = [
-        {"fold": str(number)} | {key: values[key] for key in ("tp", "fp", "fn", "tn", *SHOWN)}
-        for number, values in enumerate(per_fold, 1)
+        {"fold": str(fold)} | {key: values[key] for key in ("tp", "fp", "fn", "tn", *SHOWN)}
+        for fold, values in enumerate(per_fold, 1)
     ]
     columns = {metric: [values[metric] for values in per_fold] for metric in SHOWN}
     rows.append({"fold": "mean"} | {metric: np.mean(column) for metric, column in columns.items()})
     rows.append({"fold": "SD"} | {metric: np.std(column, ddof=1) for metric, column in columns.items()})
     return display.records_table("Each fold", rows)
-
-
-def _add_stability(study: Study, gate: Gate, fitted: Thresholds, findings: Findings) -> None:
-    names, at_floor = study.plan.model.findings, np.all(fitted.at_floor, axis=0).tolist()
-    overall = tau_cells(study, study.plan.rules[gate.rule], gate.dataset)
-    rows, spread = [], {}
-    for name, tau, floor, cells in zip(names, fitted.tau.T, at_floor, overall, strict=True):
-        figure = _tau_cv(name, tau, floor, all(at_floor))
-        findings.figures.append(figure)
-        folds = {f"fold {number}": value for number, value in enumerate(tau, 1)}
-        rows.append(
-            {
-                "class": name,
-                **folds,
-                "tau_cv": "at floor" if floor else figure.estimate,
-                "tau, bootstrap": cells["tau"],
-            }
-        )
-        spread[name] = Interval(estimate=tau.mean(), low=tau.min(), high=tau.max())
-        if floor:
-            findings.limitations.append(
-                f"{gate.name}: the tau of {name} is at floor in every fold, and is left out of tau_cv."
-            )
-    findings.tables.append(display.records_table("tau in each fold", rows))
-    bootstrap = {name: cells["tau"] for name, cells in zip(names, overall, strict=True)}
-    series = [
-        display.intervals("range over folds", spread),
-        display.intervals("bootstrap interval", bootstrap),
-    ]
-    findings.charts.append(
-        display.forest(
-            "Uncertainty of tau", "Each tau's range over folds and its bootstrap interval.", "tau", series
-        )
-    )
-
-
-def _tau_cv(name: str, tau: np.ndarray, at_floor: bool, all_at_floor: bool) -> Figure:
-    if at_floor:
-        doubt = (
-            "every class's tau is at the score floor, which is no evidence of stability"
-            if all_at_floor
-            else None
-        )
-        return display.exact(
-            "tau_cv", None, slice=name, at_floor=True, doubt=doubt, detail="at floor in every fold"
-        )
-    detail = f"tau runs from {display.number(tau.min())} to {display.number(tau.max())} over the folds"
-    if np.isnan(tau).any():
-        detail = f"in {np.isnan(tau).sum()} of {len(tau)} folds the data supports no threshold for {name}"
-    return display.exact("tau_cv", variation(tau), slice=name, detail=detail)

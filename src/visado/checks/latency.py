@@ -1,30 +1,29 @@
 """Time per image, measured by pytest-benchmark on real images. It is never cached."""
 
-from __future__ import annotations
-
 import itertools
 import time
 from collections.abc import Callable, Collection
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
 
-from visado.analysis import display
-from visado.analysis.gates import ModelGate
+from visado.checks.check import About, Slice
+from visado.checks.common.bases import FileCheck
 from visado.errors import VisadoError
-from visado.evidence.records import Chart, Findings, Support
-from visado.evidence.study import Study
+from visado.evidence.runner import Runner
+from visado.evidence.store import Observation, Store
+from visado.exhibits import display
+from visado.exhibits.numbers import number
+from visado.exhibits.parts import Chart, Exhibits, Figure
+from visado.models.machine import usable_cores
+from visado.models.pipeline import Model
 from visado.plan.fields import Count
 from visado.plan.schema import Plan
 from visado.plan.validate import require_images, require_known, require_model
 from visado.stats import samples
-from visado.stats.estimate import Estimate
-
-if TYPE_CHECKING:
-    from visado.evidence.live import LiveStudy
-    from visado.models.pipeline import Model
+from visado.stats.metric import Support
 
 QUANTILES = {"median_ms": 0.5, "p95_ms": 0.95, "p99_ms": 0.99}
 IMAGES = 24
@@ -36,8 +35,17 @@ METHOD = (
 )
 
 
-class Gate(ModelGate):
+class Timings(Observation):
+    kind = "timings"
+    threads: int
+    against: str | None
+    ms: list[float]
+    reference_ms: list[float]  # Taken in alternation with `ms`.
+
+
+class LatencyCheck(FileCheck):
     question = "Is it fast enough?"
+    experiments = "visado.suite.test_latency"
     cost = 3
 
     threads: Annotated[Count, Field(le=1024)] | None = None
@@ -48,10 +56,6 @@ class Gate(ModelGate):
     """end-to-end also times reading, decoding, preprocessing and post-processing."""
     against: str | None = None
     """A reference to time in alternation, for `slowdown`."""
-
-    @property
-    def key(self) -> str:
-        return f"timings of {self.name}"
 
     def figures(self, plan: Plan) -> Collection[str]:
         return ["mean_ms", *QUANTILES, "fps", "slowdown"]
@@ -66,21 +70,71 @@ class Gate(ModelGate):
             if plan.references[self.against].path is None:
                 raise ValueError(f"references.{self.against} has no `path`, so it cannot be timed")
 
+    def shown(self, store: Store) -> Collection[str]:
+        return [name for name in super().shown(store) if self.against or name != "slowdown"]
 
-def take_timings(live: LiveStudy, gate: Gate, benchmark: Any) -> dict[str, Any]:
-    from visado.models.machine import usable_cores
-    from visado.models.pipeline import Model
+    def gather(self, runner: Runner) -> None:
+        runner.observe(Timings, lambda: _take_timings(runner, self), self.name)
 
+    def about(self, store: Store, figure: str, part: Slice) -> About:
+        rounds = len(store.observed(Timings, self.name).ms)
+        return {
+            "support": Support(rounds, "timings"),
+            "detail": self._how(store) + _too_few(store, figure, rounds),
+        }
+
+    def describe(self, store: Store, figures: list[Figure]) -> Exhibits:
+        taken = store.observed(Timings, self.name)
+        timings = {"candidate": np.array(taken.ms)}
+        rows = {f.metric: {"figure": f.metric, "candidate": display.cell(f)} for f in figures}
+        median, p95 = np.quantile(taken.ms, [0.5, 0.95])
+        how = self._how(store)
+        answer = f"An image takes {number(median)} ms at the median and {number(p95)} ms at p95 ({how})."
+        if self.against is not None:
+            ms = timings[name := f"reference {self.against}"] = np.array(taken.reference_ms)
+            for figure in rows.keys() & QUANTILES:
+                estimate = samples.quantile(ms, QUANTILES[figure], store.plan.visado.confidence)
+                rows[figure][name] = display.cell(estimate)
+            answer += (
+                f" That is {number(np.median(timings['candidate'] / ms))} times as long as {self.against}."
+            )
+        edges = np.histogram_bin_edges(np.concatenate(list(timings.values())), 30)
+        chart = Chart(
+            title="Latency distribution",
+            alt=f"Histogram of {len(taken.ms)} timings, with a median of {number(median)} ms.",
+            x_label="milliseconds",
+            y_label="share of timings",
+            series=[display.histogram(name, values, edges) for name, values in timings.items()],
+            marks={"p95": p95},
+        )
+        return Exhibits(
+            answer=answer,
+            tables=[display.records_table("Latency", list(rows.values()))],
+            charts=[chart],
+            methods=[METHOD],
+            limitations=[
+                "Latency holds for the machine named under provenance, not for the device you deploy on."
+            ],
+        )
+
+    def _how(self, store: Store) -> str:
+        taken = store.observed(Timings, self.name)
+        return f"{len(taken.ms)} timings, scope {self.scope}, threads {taken.threads}"
+
+
+def _take_timings(runner: Runner, gate: LatencyCheck) -> Timings:
+    assert runner.fixture
+    benchmark = runner.fixture("benchmark")
     if benchmark.disabled:
         raise VisadoError(NO_TIMINGS, NO_TIMINGS)
     highest = max((QUANTILES.get(name, 0) for name in gate.limited), default=0)
-    needed = samples.timings_needed(max(highest, 0.95), live.plan.visado.confidence)
+    needed = samples.timings_needed(max(highest, 0.95), runner.plan.visado.confidence)
     rounds = gate.rounds or (2 * needed if highest >= 0.95 else needed)
     threads, reference_seconds = gate.threads or usable_cores(), []
     with ExitStack() as stack:
         names = [None] if gate.against is None else [None, gate.against]
-        models = [stack.enter_context(Model(live.plan.spec(name), threads)) for name in names]
-        candidate, *references = (itertools.cycle(_rounds(live, gate, model)) for model in models)
+        models = [stack.enter_context(Model(runner.plan.spec(name), threads)) for name in names]
+        candidate, *references = (itertools.cycle(_rounds(runner, gate, model)) for model in models)
 
         def next_round() -> tuple[tuple[Callable[[], object]], dict[str, Any]]:
             for step in map(next, references):
@@ -90,83 +144,26 @@ def take_timings(live: LiveStudy, gate: Gate, benchmark: Any) -> dict[str, Any]:
             return (next(candidate),), {}
 
         benchmark.pedantic(lambda step: step(), setup=next_round, rounds=rounds, warmup_rounds=WARM_UP_ROUNDS)
-    return {
-        "threads": threads,
-        "against": gate.against,
-        "ms": np.array(benchmark.stats.stats.data) * 1000,
-        "reference_ms": np.array(reference_seconds[WARM_UP_ROUNDS:][:rounds]) * 1000,
-    }
+    ms, reference_ms = benchmark.stats.stats.data, reference_seconds[WARM_UP_ROUNDS:][:rounds]
+    in_ms = ([1000 * seconds for seconds in each] for each in (ms, reference_ms))
+    return Timings(threads=threads, against=gate.against, ms=next(in_ms), reference_ms=next(in_ms))
 
 
-def _rounds(live: LiveStudy, gate: Gate, model: Model) -> list[Callable[[], object]]:
+def _rounds(runner: Runner, gate: LatencyCheck, model: Model) -> list[Callable[[], object]]:
     """What is timed, for each image. Its outputs are checked first: a broken model's speed means nothing."""
-    cases = live.order(gate.dataset)[:IMAGES]
-    model.predict(next(live.pixels(gate.dataset, cases)))
+    cases = runner.order(gate.dataset)[:IMAGES]
+    model.predict(next(runner.pixels(gate.dataset, cases)))
 
     def step(case: int) -> Callable[[], object]:
         if gate.scope == "end-to-end":
-            return lambda: model.predict(next(live.pixels(gate.dataset, [case])))
-        tensor = model.tensor(model.resize(next(live.pixels(gate.dataset, [case]))))
+            return lambda: model.predict(next(runner.pixels(gate.dataset, [case])))
+        tensor = model.tensor(model.resize(next(runner.pixels(gate.dataset, [case]))))
         return lambda: model.run(tensor)
 
     return [step(case) for case in cases]
 
 
-def measure(study: Study, gate: Gate) -> Findings:
-    taken = study.observed(gate.key)
-    timings = {"candidate": np.array(taken["ms"])}
-    if gate.against is not None:
-        timings[f"reference {gate.against}"] = np.array(taken["reference_ms"])
-    summaries = {name: _summarise(study, ms) for name, ms in timings.items()}
-    estimates, ms = summaries["candidate"], timings["candidate"]
-    if gate.against is not None:
-        estimates["slowdown"] = samples.paired_ratio(
-            ms, np.array(taken["reference_ms"]), study.plan.visado.confidence
-        )
-    detail = f"{len(ms)} timings, scope {gate.scope}, threads {taken['threads']}"
-    support = Support(cases=len(ms), noun="timings")
-    edges = np.histogram_bin_edges(np.concatenate(list(timings.values())), 30)
-    rows = [
-        {"figure": metric}
-        | {name: display.cell(own[metric]) for name, own in summaries.items() if metric in own}
-        for metric in estimates
-    ]
-    median, p95 = (display.number(estimates[name].value) for name in ("median_ms", "p95_ms"))
-    answer = f"An image takes {median} ms at the median and {p95} ms at p95 ({detail})."
-    if gate.against is not None:
-        answer += f" That is {display.number(estimates['slowdown'].value)} times as long as {gate.against}."
-    return Findings(
-        answer=answer,
-        figures=[
-            display.figure(name, value, support=support, detail=detail + _too_few(study, name, len(ms)))
-            for name, value in estimates.items()
-        ],
-        tables=[display.records_table("Latency", rows)],
-        charts=[
-            Chart(
-                title="Latency distribution",
-                alt=f"Histogram of {len(ms)} timings, with a median of {median} ms.",
-                x_label="milliseconds",
-                y_label="share of timings",
-                series=[display.histogram(name, values, edges) for name, values in timings.items()],
-                marks={"p95": estimates["p95_ms"].value},
-            )
-        ],
-        methods=[METHOD],
-        limitations=[
-            "Latency holds for the machine named under provenance, not for the device you deploy on."
-        ],
-    )
-
-
-def _too_few(study: Study, figure: str, rounds: int) -> str:
-    needed = samples.timings_needed(QUANTILES.get(figure, 0.5), study.plan.visado.confidence)
+def _too_few(store: Store, figure: str, rounds: int) -> str:
+    needed = samples.timings_needed(QUANTILES.get(figure, 0.5), store.plan.visado.confidence)
     is_quantile = figure in (*QUANTILES, "slowdown")
     return f"; its bound needs rounds = {needed} or more" if is_quantile and rounds < needed else ""
-
-
-def _summarise(study: Study, ms: np.ndarray) -> dict[str, Estimate]:
-    mean = samples.mean(ms, study.sampling())
-    quantiles = {name: samples.quantile(ms, q, study.plan.visado.confidence) for name, q in QUANTILES.items()}
-    fps = Estimate(1000 / mean.value, 1000 / mean.high, 1000 / mean.low if mean.low > 0 else np.nan)
-    return {"mean_ms": mean, **quantiles, "fps": fps}

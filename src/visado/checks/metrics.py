@@ -7,26 +7,29 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from visado.analysis import classes, display, screening, screening_findings
-from visado.analysis.gates import DecisionGate
-from visado.analysis.standing import standing
-from visado.analysis.units import is_label_column, unit_column
+from visado.checks.check import About, Slice
+from visado.checks.common import asking
+from visado.checks.common.bases import QuestionCheck
 from visado.datasets.spelling import fold
-from visado.errors import PlanError
-from visado.evidence.records import Figure, Findings, Support
-from visado.evidence.study import CUT_SHORT, Source, Study
+from visado.errors import PlanError, UndefinedError
+from visado.evidence import views
+from visado.evidence.store import Store, derived
+from visado.exhibits import display
+from visado.exhibits.parts import Exhibits, Figure
 from visado.plan.fields import Number
 from visado.plan.schema import Plan
-from visado.stats import multiclass
-from visado.stats.proportions import proportion
+from visado.stats.estimate import Sampling
+from visado.stats.metric import Sample, Support
 
 MOST_SLICES = 200
+COVERAGE = "coverage"
 
 
-class Gate(DecisionGate):
+class MetricsCheck(QuestionCheck):
     question = "Is the model accurate enough?"
+    experiments = "visado.suite.test_metrics"
     needs_unseen_data = True
-    refuses_early = True
+    telling = 2
 
     by: str | None = None
     """A column of the label table: one result per value."""
@@ -34,18 +37,13 @@ class Gate(DecisionGate):
     """Restates ppv, npv and mcc for a population with this share of positives."""
 
     def figures(self, plan: Plan) -> Collection[str]:
-        return [*self.metrics(plan), "coverage"]
+        return [*super().figures(plan), COVERAGE]
 
     def columns(self) -> list[str]:
         return [] if self.by is None else [self.by]
 
-    def slices(self, figure: str, study: Study) -> Sequence[str | None]:
-        if figure == "coverage":
-            return [None]
-        parts = [None] if self.by is None else self._values_with(figure, self.by, study)
-        return [
-            classes.join_slices(part, name) for part in parts for name in self.classes_of(figure, study.plan)
-        ]
+    def meaning(self, plan: Plan) -> tuple[object, ...]:
+        return self.rule, self.asks(plan), self.prevalence, self.by
 
     def validate_in(self, plan: Plan) -> None:
         super().validate_in(plan)
@@ -53,180 +51,123 @@ class Gate(DecisionGate):
         if self.by is not None and dataset.labels is None:
             raise ValueError("`by` names a column of the dataset's `labels`, which it lacks")
         if self.by is not None and fold(self.by) in {
-            fold(column or "") for column in (dataset.group, dataset.id)
+            fold(name or "") for name in (dataset.group, dataset.id)
         }:
             raise ValueError("`by` would print ids in the report; split by another column, such as a site")
-        if self.prevalence is not None and not self.screens(plan):
+        if self.prevalence is not None and "ppv" not in self.asks(plan).metrics:
             raise ValueError("`prevalence` needs a screening decision; give `positive` and `negative`")
 
-    def _values_with(self, figure: str, column: str, study: Study) -> list[str]:
-        cases = study.cases(self.dataset)
-        values = cases.columns[column]
+    def parts(self, figure: str, store: Store) -> Sequence[str | None]:
+        if self.by is None or (metric := self.metric(figure, store.plan)) is None:
+            return [None]
+        cases = store.cases(self.dataset)
+        values = cases.columns[self.by]
         if len(distinct := np.unique(values).tolist()) > MOST_SLICES:
             raise PlanError(
-                f"gates.{self.name}.by: {column!r} has {len(distinct)} values; the limit is {MOST_SLICES}"
+                f"gates.{self.name}.by: {self.by!r} has {len(distinct)} values; the limit is {MOST_SLICES}"
             )
-        if not is_label_column(study, self.dataset, column):
+        if not cases.is_label_column(self.by):
             return distinct
-        graded = ~cases.ungradable
-        able = {"accuracy": graded, "cross_entropy": graded}
-        if cases.positive is not None:
-            able |= {"sensitivity": cases.positive, "specificity": graded & ~cases.positive}
-        if figure not in able:
+        if metric.one_label is None:
             raise PlanError(f"gates.{self.name}: one label alone has no {figure}; gate it without `by`")
-        return np.unique(values[able[figure]]).tolist()
+        able = ~cases.ungradable
+        if metric.one_label != "any":
+            able &= cases.positive == (metric.one_label == "positive")
+        return np.unique(values[able]).tolist()
 
+    def units(self, store: Store, part: str | None) -> np.ndarray:
+        units = super().units(store, part)
+        if self.by is None or part is None:
+            return units
+        material = self.answers(store).material
+        # An ungradable unit could have any label, so in the worst case it counts against each.
+        anywhere = material.cohort.ungradable & material.cases.is_label_column(self.by)
+        if not (own := units & (material.column(self.by) == part) & ~anywhere).any():
+            raise UndefinedError("no case has this figure")
+        return own | (units & anywhere)
 
-def measure(study: Study, gate: Gate) -> Findings:
-    if rule := gate.own_rule(study.plan):
-        screening.thresholds(study, rule)  # First, so that the pass below can be cut short.
-    study.load([Source(gate.dataset)])
-    if (unseen := study.unseen(gate.dataset)) is not None:
-        return _best_case(study, gate, unseen)
-    findings = _screening(study, gate) if gate.screens(study.plan) else _classes(study, gate)
-    findings.figures.append(_coverage(study, gate.dataset))
-    return findings
-
-
-def _parts(study: Study, gate: Gate, units: np.ndarray) -> dict[str | None, np.ndarray]:
-    """The units behind each slice."""
-    if gate.by is None:
-        return {None: units}
-    cohort = study.cohort(gate.dataset)
-    values = unit_column(study, gate.dataset, cohort, gate.by)
-    # An ungradable unit could have any label, so in the worst case it counts against each.
-    anywhere = cohort.ungradable & is_label_column(study, gate.dataset, gate.by)
-    present = np.unique(values[units & ~anywhere]).tolist()
-    return {value: units & ((values == value) | anywhere) for value in present}
-
-
-def _where(gate: Gate, part: str | None = None) -> str:
-    return (
-        gate.dataset + (f", rule {gate.rule}" if gate.rule else "") + (f", {gate.by}={part}" if part else "")
-    )
-
-
-def _screening(study: Study, gate: Gate) -> Findings:
-    rule = gate.own_rule(study.plan)
-    found = screening.outcome(study, Source(gate.dataset), rule)
-    stands = standing(study, gate.dataset, rule)
-    overall = study.once(screening.assess_rule, gate.dataset, rule, gate.prevalence)
-    findings = Findings(
-        answer=screening_findings.answer(overall),
-        tables=[
-            screening_findings.metrics_table(study, found, overall, stands["basis"], gate.prevalence),
-            screening_findings.confusion_table(overall.counts),
-            screening_findings.per_label_table(study, gate.dataset, found),
-        ],
-        charts=screening_findings.charts(found, overall),
-        worst=screening_findings.worst_errors(study, gate.dataset, found),
-        methods=[screening_findings.METHOD],
-    )
-    cohort = found.cohort
-    for part, units in _parts(study, gate, screening.judged_units(study, gate.dataset, cohort)).items():
-        if part is None:
-            assessed, misses = overall, screening_findings.commonest_miss(study, gate.dataset, found)
-        else:
-            sampling = study.sampling(cohort)
-            assessed, misses = (
-                screening.assess(found, found.worst_truth, units, sampling, gate.prevalence),
-                "",
-            )
-        where = _where(gate, part) + screening_findings.as_errors(cohort.ungradable[units])
-        findings.figures += screening_findings.figures(
-            assessed, where, misses, slice=part, tau=found.tau, **stands
+    def sample(self, store: Store, part: str | None = None) -> Sample:
+        if part is not None:
+            return _sample_of_part(store, self, part)
+        plan = store.plan
+        return asking.judged_sample(
+            store, self.dataset, self.asks(plan), self.own_rule(plan), self.prevalence
         )
-    if gate.by is not None:
-        _add_slice_table(findings, gate, ["sensitivity", "specificity", "mcc"])
-    return findings
 
+    def where(self, part: str | None) -> str:
+        return super().where(part) + (f", {self.by}={part}" if part else "")
 
-def _classes(study: Study, gate: Gate) -> Findings:
-    names, cohort = study.plan.model.classes, study.cohort(gate.dataset)
-    values = classes.probabilities(study.outputs(gate.dataset))
-    truth = classes.true_classes(study, gate.dataset, cohort.first_case, values)
-    stands = standing(study, gate.dataset)
-    units = screening.judged_units(study, gate.dataset, cohort)
-    estimates, matrix = _assess_classes(study, gate, truth, values, units)
-    findings = Findings(
-        answer=f"It is right on {np.trace(matrix)} of {matrix.sum()} images. "
-        f"Macro-F1 is {display.number(estimates['macro_f1', None].value)}.",
-        tables=classes.tables(estimates, matrix, names, stands["basis"]),
-        charts=classes.charts(estimates, names, truth[units], values[units]),
-        worst=classes.worst_errors(study, gate.dataset, truth, values),
-        methods=[classes.METHOD],
-    )
-    if cohort.ungradable.any():
-        cases = {"worst case": truth, "best case": np.where(cohort.ungradable, values.argmax(axis=1), truth)}
+    def about(self, store: Store, figure: str, part: Slice) -> About:
+        if figure != COVERAGE:
+            return super().about(store, figure, part)
+        cases = store.cases(self.dataset)
+        listed, excluded = len(cases) + len(cases.excluded), len(cases.excluded)
+        detail = f"{excluded} of {listed} images are excluded, {cases.ungradable.sum()} ungradable"
+        return {"support": Support(listed, "images", proportion=True), "detail": f"{self.dataset}: {detail}"}
+
+    def best_case(self, store: Store, figure: str, part: Slice, unseen: np.ndarray) -> Figure | None:
+        metric = self.metric(figure, store.plan)
+        if metric is None or metric.reads != "decisions" or not metric.higher_is_better:
+            return None
+        given = self.answers(store)
+        cohort = given.material.cohort
+        if (best := given.at_best(cohort.pool(unseen))) is None:
+            return None
+        sample = best.sample(self.units(store, part.part) & ~cohort.ungradable, self.prevalence)
+        at = sample.position(part.class_name)
+        where = f"{self.where(part.part)}, after {(~unseen).sum()} of {len(unseen)} images"
+        return Figure(
+            metric=figure,
+            slice=part.name,
+            **dict(display.cell(metric.estimate(sample, part.class_name))),
+            counts=sample.counts(at),
+            tau=given.tau,
+            support=sample.support(figure, at),
+            detail=f"{where}: {sample.detail(figure, at)}",
+            best_case=True,
+        )
+
+    def describe(self, store: Store, figures: list[Figure]) -> Exhibits:
+        exhibits = super().describe(store, figures)
+        shown = [name for name in self.shown(store) if name != COVERAGE]
+        if self.by is None or not shown:
+            return exhibits
+        by_metric = {m: {str(f.slice): display.cell(f) for f in figures if f.metric == m} for m in shown}
+        parts = dict.fromkeys(part for cells in by_metric.values() for part in cells)
         rows = [
-            {"view": name, "accuracy": np.mean(as_if == values.argmax(axis=1))}
-            for name, as_if in cases.items()
+            {self.by: part} | {m: cells.get(part, "") for m, cells in by_metric.items()} for part in parts
         ]
-        findings.tables.append(display.records_table("With the ungradable images", rows))
-    for part, chosen in _parts(study, gate, units).items():
-        assessed = (
-            (estimates, matrix) if part is None else _assess_classes(study, gate, truth, values, chosen)
+        series = [display.intervals(metric, cells) for metric, cells in by_metric.items()]
+        title = f"By {self.by}"
+        exhibits.tables.insert(0, display.records_table(title, rows))
+        exhibits.charts.insert(
+            0, display.forest(title, f"Intervals for each value of {self.by}.", "value", series)
         )
-        where = _where(gate, part) + screening_findings.as_errors(cohort.ungradable[chosen])
-        findings.figures += classes.figures(*assessed, names, where, part, **stands)
-    if gate.by is not None:
-        _add_slice_table(findings, gate, ["accuracy", "macro_f1"])
-    return findings
+        return exhibits
+
+    def headline(self, store: Store) -> str:
+        return super().headline(store) if self.by is None else "accuracy"
+
+    def shown(self, store: Store) -> Collection[str]:
+        if self.by is None:
+            return super().shown(store)
+        metrics = self.asks(store.plan).metrics
+        by_label = store.cases(self.dataset).is_label_column(self.by)
+        usual = (
+            [name for name in metrics if metrics[name].one_label] if by_label else self.asks(store.plan).usual
+        )
+        return self.limited or usual
 
 
-def _assess_classes(
-    study: Study, gate: Gate, truth: np.ndarray, values: np.ndarray, units: np.ndarray
-) -> tuple[classes.Estimates, np.ndarray]:
-    sampling = study.sampling(study.cohort(gate.dataset)).select(units)
-    matrix = multiclass.confusion(truth[units], values[units].argmax(axis=1), values.shape[1])
-    return multiclass.estimates(truth[units], values[units], sampling), matrix
+@derived
+def _sample_of_part(store: Store, gate: MetricsCheck, part: str) -> Sample:
+    return gate.answers(store).sample(gate.units(store, part), gate.prevalence)
 
 
-def _add_slice_table(findings: Findings, gate: Gate, usual: list[str]) -> None:
-    shown = [name for name in gate.limited if name != "coverage"] or usual
-    by_metric = {m: {str(f.slice): display.cell(f) for f in findings.figures if f.metric == m} for m in shown}
-    parts = dict.fromkeys(part for cells in by_metric.values() for part in cells)
-    rows = [
-        {str(gate.by): part} | {m: cells.get(part, "") for m, cells in by_metric.items()} for part in parts
-    ]
-    series = [display.intervals(metric, cells) for metric, cells in by_metric.items()]
-    findings.tables.insert(0, display.records_table(f"By {gate.by}", rows))
-    findings.charts.insert(
-        0, display.forest(f"By {gate.by}", f"Intervals for each value of {gate.by}.", "value", series)
-    )
-
-
-def _coverage(study: Study, dataset: str) -> Figure:
-    cases = study.cases(dataset)
-    listed, ungradable = len(cases) + len(cases.excluded), int(cases.ungradable.sum())
-    covered = np.append(~cases.ungradable, np.zeros(len(cases.excluded), bool))
-    clusters = study.image_cohort(dataset, np.arange(len(cases))).clusters
-    alone = np.arange(len(cases), listed)  # The group of an excluded image is not read.
-    return display.figure(
-        "coverage",
-        proportion(covered, replace(study.sampling(), clusters=np.append(clusters, alone))),
-        support=Support(cases=listed, noun="images", proportion=True),
-        detail=f"{dataset}: {len(cases.excluded)} of {listed} images are excluded, {ungradable} ungradable",
-    )
-
-
-def _best_case(study: Study, gate: Gate, unseen: np.ndarray) -> Findings:
-    """The count-based figures as if every unseen image were right, and no image ungradable."""
-    cohort, figures = study.cohort(gate.dataset), []
-    source, screens = Source(gate.dataset), gate.screens(study.plan)
-    for part, units in _parts(study, gate, ~cohort.ungradable).items():
-        where = f"{_where(gate, part)}, after {(~unseen).sum()} of {len(unseen)} images"
-        if screens:
-            found = screening.outcome(study, source, gate.own_rule(study.plan))
-            found = replace(found, predicted=found.predicted | (cohort.pool(unseen) & cohort.truth))
-            assessed = screening.assess(found, cohort.truth, units, study.sampling(cohort), gate.prevalence)
-            figures += screening_findings.figures(assessed, where, slice=part, tau=found.tau, best_case=True)
-        else:
-            values = classes.probabilities(study.load([source])[0]).copy()
-            truth = classes.true_classes(study, gate.dataset, cohort.first_case, values)
-            values[unseen, truth[unseen]] = 1
-            best = _assess_classes(study, gate, truth, values, units)
-            figures += classes.figures(*best, study.plan.model.classes, where, part, best_case=True)
-    return Findings(
-        answer=CUT_SHORT, figures=[f for f in figures if f.metric not in ("auc", "cross_entropy", "ece")]
-    )
+def listed_images(store: Store, dataset: str) -> tuple[np.ndarray, Sampling]:
+    """For each listed image, excluded ones too: whether it is analysed."""
+    cases = store.cases(dataset)
+    analysed = np.append(~cases.ungradable, np.zeros(len(cases.excluded), bool))
+    alone = np.arange(len(cases), len(analysed))  # The group of an excluded image is not read.
+    clusters = np.append(views.cohort(store, dataset, None, False).clusters, alone)
+    return analysed, replace(views.sampling(store), clusters=clusters)

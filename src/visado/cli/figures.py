@@ -20,10 +20,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    from visado.evidence.records import Chart
+    from visado.evidence.archive import Archive
+    from visado.exhibits.parts import Chart
     from visado.report.bundle import exhibits
     from visado.report.charts import chart_file
-    from visado.session.package import Archive
 
     with Archive(options.archive) as archive:
         evidence = archive.evidence()

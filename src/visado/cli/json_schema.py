@@ -4,9 +4,13 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from visado.plan.gate import Gate
-from visado.plan.schema import Dataset, ModelSpec, Plan
-from visado.verdict.registry import check_names, gate_type
+from visado.checks.check import Check
+from visado.checks.planning import check_type
+from visado.checks.shipped import SHIPPED
+from visado.plan.dataset_spec import Dataset
+from visado.plan.model_spec import ModelSpec
+from visado.plan.schema import Plan
+from visado.tasks.registry import TASKS
 
 Schema = dict[str, Any]
 
@@ -40,11 +44,11 @@ def plan_schema() -> Schema:
     schema = Plan.model_json_schema(schema_generator=ForToml)
     definitions = schema["$defs"]
     del definitions["Gate"]
-    for check in check_names():
+    for check in SHIPPED:
         own = _gate_schema(check)
         definitions |= own.pop("$defs", {}) | {f"gate-{check}": own}
     schema["properties"]["gates"]["additionalProperties"] = {
-        "anyOf": [{"$ref": f"#/$defs/gate-{check}"} for check in check_names()]
+        "anyOf": [{"$ref": f"#/$defs/gate-{check}"} for check in SHIPPED]
     }
     # A reference restates only what differs, so none of its preprocessing is required.
     optional = {key: value for key, value in definitions["Preprocess"].items() if key != "required"}
@@ -53,7 +57,7 @@ def plan_schema() -> Schema:
 
 
 def _gate_schema(check: str) -> Schema:
-    kind = gate_type(check)
+    kind = check_type(SHIPPED, check)
     schema = kind.model_json_schema(schema_generator=ForToml)
     keys = schema["properties"]
     if keys["check"].pop("default") != check:
@@ -66,9 +70,9 @@ def _gate_schema(check: str) -> Schema:
     return schema | {"title": check, "description": kind.question}
 
 
-def _figures(kind: type[Gate]) -> list[str]:
-    """Those that it has for a detector or for a classifier. None where users name their own."""
+def _figures(kind: type[Check]) -> list[str]:
+    """Those that it has for any task. None where users name their own."""
     gate, datasets = kind.model_construct(dataset="any"), {"any": Dataset.model_construct()}
-    models = ModelSpec(output="yolo-end2end"), ModelSpec(output="logits")
+    models = (ModelSpec.model_construct(output=task.layouts[0]) for task in TASKS)
     plans = (Plan.model_construct(model=model, datasets=datasets) for model in models)
     return sorted({figure for plan in plans for figure in gate.figures(plan)})

@@ -6,7 +6,7 @@ from visado.datasets import listing
 from visado.datasets.files import Index
 from visado.datasets.spelling import Vocabulary
 from visado.errors import DataError
-from visado.plan.schema import Dataset
+from visado.plan.dataset_spec import Dataset
 
 
 def present_beside_missing(name: str, dataset: Dataset) -> list[Path]:

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+CORNERS = ["x1", "y1", "x2", "y2"]
+
 
 @dataclass(frozen=True)
 class TrueBoxes:
@@ -13,6 +15,15 @@ class TrueBoxes:
     box: np.ndarray  # x1, y1, x2, y2.
     crowd: np.ndarray
     relative: bool  # Fractions of the image's size (YOLO), or pixels (COCO).
+
+    def of(self, cases: np.ndarray) -> "TrueBoxes":
+        """The boxes of these ascending cases, which are numbered again from 0."""
+        kept = np.isin(self.case, cases)
+        case = np.searchsorted(cases, self.case[kept])
+        return TrueBoxes(case, self.label[kept], self.box[kept], self.crowd[kept], self.relative)
+
+    def content(self) -> list[object]:
+        return [self.case, self.label, self.box, self.crowd, self.relative]
 
 
 @dataclass(frozen=True)
@@ -33,3 +44,19 @@ class Cases:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def is_label_column(self, column: str) -> bool:
+        return self.labels is not None and np.array_equal(self.columns[column], self.labels)
+
+    def of(self, cases: np.ndarray) -> "Cases":
+        """These ascending cases, nameless and ungrouped, and numbered again from 0."""
+        return Cases(
+            ids=[""] * len(cases),
+            rows=self.rows[cases],
+            paths=None,
+            labels=None if self.labels is None else self.labels[cases],
+            positive=None if self.positive is None else self.positive[cases],
+            ungradable=self.ungradable[cases],
+            columns={name: values[cases] for name, values in self.columns.items()},
+            boxes=self.boxes and self.boxes.of(cases),
+        )

@@ -1,9 +1,24 @@
 """Stratified folds that never split a cluster."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from visado.datasets.cohort import Cohort
-from visado.screening.rules import UndefinedError
+from visado.errors import UndefinedError
+
+
+class Folds(NamedTuple):
+    of_unit: np.ndarray
+
+    @property
+    def held_out(self) -> np.ndarray:
+        """Folds by units: whether the unit is in the fold."""
+        return self.of_unit == np.arange(self.of_unit.max() + 1)[:, None]
+
+    @property
+    def training(self) -> np.ndarray:
+        return ~self.held_out
 
 
 def assign_folds(cohort: Cohort, folds: int, seed: int) -> np.ndarray:

@@ -33,7 +33,7 @@ WORKBOOKS = (".xlsx", ".xlsm")
 
 _STRAY = 'Look for a stray quote (").'
 # From 3.1, pandas reads floats exactly by default, and warns about the option.
-_EXACT: dict[str, Any] = {"float_precision": "round_trip"} if pd.__version__ < "3.1" else {}
+EXACT_FLOATS: dict[str, Any] = {"float_precision": "round_trip"} if pd.__version__ < "3.1" else {}
 _OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".parquet", ".json", ".jsonl", ".gz", ".zip")
 _AFTER_IMAGE = re.compile(rf"(.+?(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))}))\s+(.+)", re.IGNORECASE)
 _QUOTED = re.compile(r'"(?<![^\s;|,]")[^"]*(?:""[^"]*)*"')  # The inch mark of 5" opens nothing.
@@ -114,7 +114,7 @@ class Grid:
                     skip_blank_lines=False,
                     skipinitialspace=True,
                     low_memory=False,
-                    **_EXACT,
+                    **EXACT_FLOATS,
                 ).iloc[1:]
             except pd.errors.ParserError as error:
                 if wider := re.search(r"saw (\d+)", str(error)):

@@ -18,7 +18,7 @@ from visado.datasets.files import (
 from visado.datasets.sheets import Sheet, at_rows, naming
 from visado.datasets.spelling import Vocabulary, fold, tidy, trim
 from visado.errors import DataError, some
-from visado.plan.schema import Dataset
+from visado.plan.dataset_spec import Dataset
 
 MAX_NAMED = 200
 MAX_VALUE = 200  # Characters in a label, a group or a value to split by.

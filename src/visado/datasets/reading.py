@@ -11,16 +11,26 @@ from visado.datasets.listing import Listing
 from visado.datasets.spelling import Vocabulary, fold, unify
 from visado.datasets.true_boxes import read_boxes
 from visado.errors import DataError, some, unknown
-from visado.plan.schema import Dataset, ModelSpec
+from visado.plan.dataset_spec import Dataset
+from visado.plan.model_spec import ModelSpec
 
 BLANK = "(blank)"  # The value of an empty cell in a column that results are split by.
 
 
 def read_cases(
-    name: str, dataset: Dataset, model: ModelSpec, columns: Sequence[str] = (), *, labelled: bool = True
+    name: str,
+    dataset: Dataset,
+    model: ModelSpec,
+    columns: Sequence[str] = (),
+    *,
+    labelled: bool = True,
+    label_classes: Sequence[str] = (),
 ) -> Cases:
-    """`columns` are read from the label table. Unless `labelled`, sub-folders are not classes."""
-    listed = _list(name, dataset, model, columns, labelled)
+    """`columns` are read from the label table. Unless `labelled`, sub-folders are not classes.
+
+    `label_classes` are the model's classes, where labels name them.
+    """
+    listed = _list(name, dataset, label_classes, columns, labelled)
     excluded = listings.find_excluded(name, listed, dataset.exclude)
     listing = listed.without(excluded)
     if not listing.ids:
@@ -31,7 +41,7 @@ def read_cases(
     elif labelled and (dataset.boxes is None or dataset.positive):
         listing = _label_by_folder(listing, dataset)
 
-    labels, positive, ungradable = _read_labels(name, listing, dataset, model)
+    labels, positive, ungradable = _read_labels(name, listing, dataset, label_classes)
     files = _files(listing, dataset)
     cases = Cases(
         ids=listing.ids,
@@ -55,9 +65,10 @@ def read_cases(
     return replace(cases, boxes=boxes, positive=positive, labels=np.where(positive, "positive", "negative"))
 
 
-def _list(name: str, dataset: Dataset, model: ModelSpec, columns: Sequence[str], labelled: bool) -> Listing:
+def _list(
+    name: str, dataset: Dataset, classes: Sequence[str], columns: Sequence[str], labelled: bool
+) -> Listing:
     if dataset.labels is not None:
-        classes = model.classes if model.is_classifier else ()
         known = Vocabulary(map(fold, (*classes, *dataset.positive, *dataset.negative, *dataset.ungradable)))
         return listings.list_table(dataset.labels, dataset, columns, known, labelled)
     if columns:
@@ -85,13 +96,13 @@ def _files(listing: Listing, dataset: Dataset) -> list[str]:
 
 
 def _read_labels(
-    name: str, listing: Listing, dataset: Dataset, model: ModelSpec
+    name: str, listing: Listing, dataset: Dataset, label_classes: Sequence[str]
 ) -> tuple[np.ndarray | None, np.ndarray | None, np.ndarray]:
     """The labels as the plan spells them, which are positive, and which are ungradable."""
     if listing.labels is None:
         return None, None, np.zeros(len(listing.ids), bool)
     listing.require(listing.labels, "label", "Fill it in, or list the image under `exclude`.")
-    classes = Vocabulary(model.classes if model.is_classifier else (), indexed=True)
+    classes = Vocabulary(label_classes, indexed=True)
     positive, negative = (
         [classes.find(v) or v for v in side] for side in (dataset.positive, dataset.negative)
     )

@@ -7,29 +7,31 @@ from functools import partial
 
 import numpy as np
 
-from visado.diagnosis.remedies import Remedy
+from visado.diagnosis.remedies import spec_under
 from visado.errors import VisadoError
-from visado.evidence.live import LiveStudy
+from visado.evidence.runner import Runner
 from visado.models.machine import usable_cores
-from visado.models.pipeline import Model, collect
-from visado.plan.schema import ModelSpec, Preprocess
+from visado.models.pipeline import Model
+from visado.plan.model_spec import ModelSpec, Preprocess
 from visado.tasks.outputs import Outputs
+from visado.tasks.registry import task_of
+from visado.tasks.task import Remedy
 
 
 class Bench:
     """It keeps decoded results only: an image is dropped once every setting has seen it."""
 
-    def __init__(self, study: LiveStudy, model: Model) -> None:
+    def __init__(self, runner: Runner, model: Model) -> None:
         self.inferences = 0
-        self._study = study
+        self._runner = runner
         self._model = model
         self._sizes: dict[tuple[str, int], tuple[int, int]] = {}
         self._results: dict[tuple[str, int, ModelSpec], np.ndarray | None] = {}
 
     def outputs(self, dataset: str, cases: np.ndarray, remedies: Sequence[Remedy]) -> list[Outputs | None]:
         """Under each remedy; None where the model refuses it, as a uint8 input refuses a mean."""
-        declared = self._study.plan.model
-        readers = {spec: Model(spec) for spec in (remedy.spec(declared) for remedy in remedies)}
+        declared = self._runner.plan.model
+        readers = {spec: Model(spec) for spec in (spec_under(remedy, declared) for remedy in remedies)}
         with ThreadPoolExecutor(usable_cores()) as pool:
             self.inferences += sum(pool.map(partial(self._try, dataset, readers), cases.tolist()))
         return [self._collect(dataset, cases, remedy) for remedy in remedies]
@@ -38,7 +40,7 @@ class Bench:
         wanted = [spec for spec in readers if (dataset, case, spec) not in self._results]
         if not wanted:
             return 0
-        (pixels,) = self._study.pixels(dataset, [case])
+        (pixels,) = self._runner.pixels(dataset, [case])
         size = self._sizes[dataset, case] = pixels.shape[1], pixels.shape[0]
         by_input: dict[Preprocess | None, list[ModelSpec]] = {}
         for spec in wanted:
@@ -53,9 +55,9 @@ class Bench:
         return len(by_input)
 
     def _collect(self, dataset: str, cases: np.ndarray, remedy: Remedy) -> Outputs | None:
-        spec = remedy.spec(self._study.plan.model)
+        spec = spec_under(remedy, self._runner.plan.model)
         results = [found for case in cases if (found := self._results[dataset, case, spec]) is not None]
         if len(results) < len(cases):
             return None
-        outputs = collect(spec, results, np.array([self._sizes[dataset, case] for case in cases]))
+        outputs = task_of(spec).collect(results, np.array([self._sizes[dataset, case] for case in cases]))
         return remedy.repair(outputs) if remedy.repair else outputs

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from visado.diagnosis.recovery import NEARLY_ALL, commonest_answer
-from visado.diagnosis.sample import Sample
+from visado.diagnosis.trials import Trials
 from visado.evidence.records import Cause
 from visado.models.runtimes import is_tflite
 from visado.tasks.outputs import Outputs
@@ -20,18 +20,14 @@ EXPORT_AGAIN = (
 )
 
 
-def collapse(sample: Sample, outputs: Outputs) -> Cause | None:
-    model, size = sample.model, len(sample.cases)
+def collapse(sample: Trials, outputs: Outputs) -> Cause | None:
+    model, size = sample.task.spec, len(sample.cases)
     answer, gives_it = commonest_answer(sample, outputs)
     wrong = (gives_it & (sample.decisions(outputs) != sample.wanted)).sum()
     if gives_it.mean() < NEARLY_ALL or wrong < max(LEAST_WRONG, LEAST_SHARE_WRONG * size):
         return None
-    if model.is_classifier:
-        if len(set(sample.wanted)) < 2:  # Images of one class rightly get one answer.
-            return None
-        does = f"answers {model.classes[int(answer)]}"
-    else:
-        does = f"gives a top score of {answer:.2f}" if answer else "detects no finding"
+    if (does := sample.task.collapsed_to(answer, sample.wanted)) is None:
+        return None
     assert model.path
     quantised = _is_quantised(model.path)
     cause = (

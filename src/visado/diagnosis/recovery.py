@@ -3,10 +3,9 @@
 import numpy as np
 from scipy.special import bdtr
 
-from visado.analysis.display import number
-from visado.diagnosis.sample import Sample
-from visado.evidence.records import Findings, Result
-from visado.tasks.classification.probabilities import Probabilities
+from visado.diagnosis.trials import Trials
+from visado.evidence.records import Result
+from visado.exhibits.numbers import number
 from visado.tasks.outputs import Outputs
 
 CHANCE = 0.001  # Of so many images improving, were the remedy no better. A few remedies face this test.
@@ -21,17 +20,14 @@ def luck(before: np.ndarray, after: np.ndarray) -> float:
     return float(bdtr((after > before).sum(), (after != before).sum(), 0.5))
 
 
-def commonest_answer(sample: Sample, outputs: Outputs) -> tuple[float, np.ndarray]:
-    """The class that a classifier chooses most, or a detector's commonest top score; and where."""
-    if isinstance(outputs, Probabilities):
-        answers = outputs.values.argmax(axis=1)
-    else:
-        answers = sample.top_scores(outputs).round(2)
+def commonest_answer(sample: Trials, outputs: Outputs) -> tuple[float, np.ndarray]:
+    """The answer that the model gives most, and where."""
+    answers = sample.task.gist(outputs)
     values, counts = np.unique(answers, return_counts=True)
     return values[counts.argmax()], answers == values[counts.argmax()]
 
 
-def proof(sample: Sample, broken: Outputs, repaired: Outputs) -> str | None:
+def proof(sample: Trials, broken: Outputs, repaired: Outputs) -> str | None:
     """How the result is restored, on images that played no part in choosing the remedy; or None."""
     before, after = sample.errors(broken), sample.errors(repaired)
     if (
@@ -42,8 +38,8 @@ def proof(sample: Sample, broken: Outputs, repaired: Outputs) -> str | None:
         return None
     better, worse = (after < before).sum(), (after > before).sum()
     said = f"With that corrected, {better} of {len(sample.cases)} sampled images get better and {worse} worse"
-    old, new = sample.findings(broken), sample.findings(repaired)
-    moves = [move for failure in sample.failures if (move := _move(failure, old, new))]
+    both = zip(sample.failures, sample.values(broken), sample.values(repaired), strict=True)
+    moves = [move for failure, old, new in both if (move := _move(failure, old, new))]
     if moves:
         return f"{said}: {moves[0][1]}." if np.mean([closed for closed, _ in moves]) >= CLOSED else None
     # Decisions may flip too rarely to show in a sample, while every score tells.
@@ -58,9 +54,9 @@ def _is_large(before: np.ndarray, after: np.ndarray) -> bool:
     return bool(new < old and (new <= old / 2 or len(after) - new >= 2 * (len(before) - old)))
 
 
-def _is_sound(sample: Sample, broken: Outputs, repaired: Outputs) -> bool:
+def _is_sound(sample: Trials, broken: Outputs, repaired: Outputs) -> bool:
     """Giving one answer to every image is no recovery, and nor is copying a reference that is wrong."""
-    if sample.by_boxes:
+    if not sample.question.of_decisions:
         return True
     if sample.reference is None:
         right = sample.decisions(repaired) == sample.wanted
@@ -74,19 +70,14 @@ def _is_sound(sample: Sample, broken: Outputs, repaired: Outputs) -> bool:
     return bool(new >= old - HARM)
 
 
-def _move(failure: Result, before: Findings, after: Findings) -> tuple[float, str] | None:
+def _move(failure: Result, old: float | None, new: float | None) -> tuple[float, str] | None:
     """The share of its way to the limit that a figure covers, and that in words; None if it is within."""
-    old, new = (
-        figure.estimate if (figure := found.figure(failure.metric, failure.slice)) else None
-        for found in (before, after)
-    )
     if old is None and new is None:
         return None
     gap, left = (_beyond(failure, value) for value in (old, new))
     if gap == 0:
         return None
-    name = failure.metric + ("" if failure.slice is None else f" [{failure.slice}]")
-    return max(1 - left / gap, 0), f"{name} goes from {number(old)} to {number(new)}"
+    return max(1 - left / gap, 0), f"{failure.name} goes from {number(old)} to {number(new)}"
 
 
 def _beyond(limits: Result, value: float | None) -> float:

@@ -5,14 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from visado.datasets.order import interleaved
 from visado.diagnosis import remedies
 from visado.diagnosis.bench import Bench
-from visado.diagnosis.order import likeliest_order
+from visado.diagnosis.class_order import likeliest_order
 from visado.diagnosis.recovery import luck, proof
-from visado.diagnosis.remedies import AS_DECLARED, Remedy
-from visado.diagnosis.sample import Sample
+from visado.diagnosis.remedies import AS_DECLARED
+from visado.diagnosis.trials import Trials
+from visado.evidence import views
 from visado.evidence.records import Result
-from visado.evidence.study import Study
+from visado.evidence.store import Store
+from visado.inference.passes import Source
+from visado.tasks.task import Remedy
 
 TO_CHOOSE = 12
 TO_PROVE = 100
@@ -28,22 +32,22 @@ class Restored(NamedTuple):
 
 
 class Search:
-    def __init__(self, study: Study, failures: list[Result]) -> None:
-        self._study = study
-        self.dataset = study.plan.gates[failures[0].gate].dataset
-        order = _balanced_order(study, failures)
+    def __init__(self, store: Store, failures: list[Result]) -> None:
+        self._store = store
+        self.dataset = store.plan.gates[failures[0].gate].dataset
+        order = _balanced_order(store, failures)
         first = min(TO_CHOOSE, len(order) // 3)
         choosing, proving, rest = np.split(order, [first, first + TO_PROVE])
-        self.choosing = Sample(study, failures, np.sort(choosing))
-        self.proving = Sample(study, failures, np.sort(proving))
-        self.ordering = Sample(study, failures, np.sort(np.concatenate([choosing, rest[:TO_ORDER]])))
+        self.choosing = Trials(store, failures, np.sort(choosing))
+        self.proving = Trials(store, failures, np.sort(proving))
+        self.ordering = Trials(store, failures, np.sort(np.concatenate([choosing, rest[:TO_ORDER]])))
 
     def run(self, bench: Bench, with_inputs: bool) -> tuple[Remedy, str] | None:
         """The remedy that restores the result, and how that was shown."""
-        model = self._study.plan.model
+        model = self._store.plan.model
         assert model.preprocess
         finalists = self._promising(bench, remedies.of_inputs(model.preprocess)) if with_inputs else []
-        finalists += [*remedies.of_outputs(model), *self._reordering(bench)]
+        finalists += [*self._store.task.remedies(), *self._reordering(bench)]
         broken, *tried = bench.outputs(self.dataset, self.proving.cases, [AS_DECLARED, *finalists])
         restored = [
             Restored(remedy, self.proving.fine_errors(outputs), shown_by)
@@ -63,8 +67,8 @@ class Search:
         return [tried[at] for at in sorted(better[:FINALISTS])]
 
     def _reordering(self, bench: Bench) -> list[Remedy]:
-        if self._study.unseen(self.dataset) is None:
-            return likeliest_order(self.ordering, self._study.outputs(self.dataset).of(self.ordering.cases))
+        if self._store.has(source := Source(self.dataset)):
+            return likeliest_order(self.ordering, self._store.outputs(source).of(self.ordering.cases))
         (outputs,) = bench.outputs(self.dataset, self.choosing.cases, [AS_DECLARED])
         return likeliest_order(self.choosing, outputs) if outputs else []
 
@@ -77,14 +81,10 @@ def _likeliest(restored: list[Restored]) -> tuple[Remedy, str]:
     return first.remedy, first.shown_by + "".join(f" The sample fits this too: {cause}" for cause in others)
 
 
-def _balanced_order(study: Study, failures: list[Result]) -> np.ndarray:
+def _balanced_order(store: Store, failures: list[Result]) -> np.ndarray:
     """The gradable cases in seeded order, taking each wanted decision in turn, so that rare ones count."""
-    dataset = study.plan.gates[failures[0].gate].dataset
-    order = study.order(dataset)
-    order = order[~study.cases(dataset).ungradable[order]]
-    whole = Sample(study, failures, np.arange(len(study.cases(dataset))))
-    strata = (whole.wanted if whole.truth is None or whole.by_boxes else whole.truth)[order]
-    turn = np.empty(len(order))
-    sizes = np.unique(strata, return_counts=True)[1]
-    turn[np.argsort(strata, kind="stable")] = np.concatenate([np.arange(size) for size in sizes])
-    return order[np.argsort(turn, kind="stable")]
+    dataset = store.plan.gates[failures[0].gate].dataset
+    order = views.order(store, dataset)
+    order = order[~store.cases(dataset).ungradable[order]]
+    whole = Trials(store, failures, np.arange(len(store.cases(dataset))))
+    return interleaved(order, whole.wanted if whole.truth is None else whole.truth)

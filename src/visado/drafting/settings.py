@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from visado.models.metadata import ModelInfo
 
 TAU = 0.25
-CLASSIFIERS = ("logits", "probabilities")
 OUTPUTS = "logits or probabilities (classifiers); yolo-end2end, yolo-v8, yolo-v5, rt-detr or detr (detectors)"
 
 Missing = dict[str, str]  # Each flag that is still needed, to what it must say.
@@ -86,7 +85,8 @@ def add_model_arguments(parser: ArgumentParser) -> None:
 
 def model_table(flags: ModelFlags, infos: Sequence[ModelInfo], missing: Missing) -> dict[str, Any]:
     """For the first of `infos`. The others are its twins, and say what its own metadata has lost."""
-    from visado.plan.schema import ModelSpec, Output
+    from visado.plan.model_spec import ModelSpec, Output
+    from visado.tasks.registry import task_for
 
     def known(key: str) -> Any:
         return next(filter(None, (getattr(info, key) for info in infos)), None)
@@ -101,7 +101,7 @@ def model_table(flags: ModelFlags, infos: Sequence[ModelInfo], missing: Missing)
         raise PlanError(f"--output: {unknown('layout', flags.output, get_args(Output))}")
     if not table["output"]:
         missing["--output"] = f"the layout, which a shape does not tell: {OUTPUTS}"
-    elif table["output"] not in CLASSIFIERS:
+    elif task_for(table["output"]).needs_rule:
         table["min_score"] = min(ModelSpec().min_score, tau_of(flags))
     elif flags.tau is not None:
         raise PlanError("--tau is for detectors; a classifier decides by its highest score")

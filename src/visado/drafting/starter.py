@@ -8,14 +8,14 @@ from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
-from visado.datasets.reading import read_cases
 from visado.drafting.dataset import dataset_table
-from visado.drafting.settings import CLASSIFIERS, Missing, ModelFlags, model_table, require_nothing, tau_of
+from visado.drafting.settings import Missing, ModelFlags, model_table, require_nothing, tau_of
 from visado.errors import PlanError, some
 from visado.models.metadata import read_info
 from visado.models.pipeline import Model, synthetic_pictures
-from visado.plan.schema import Preprocess
+from visado.plan.model_spec import Preprocess
 from visado.session.opening import open_plan
+from visado.tasks.registry import task_for, task_of
 
 ROOM_TO_GROW = 1.25  # The starter size limit, over the file's present size.
 
@@ -24,9 +24,13 @@ def starter_plan(options: Namespace) -> str:
     flags, info = ModelFlags.of(options), read_info(options.model)
     missing: Missing = {}
     model = model_table(flags, [info], missing)
-    is_classifier = model["output"] in CLASSIFIERS
-    dataset, labels = dataset_table(options, (model["classes"] or ()) if is_classifier else (), missing)
-    has_class_folders = bool(labels) and "labels" not in dataset and (is_classifier or not model["output"])
+    task = task_for(model["output"])
+    dataset, labels = dataset_table(
+        options, (model["classes"] or ()) if task.labels_name_classes else (), missing
+    )
+    has_class_folders = (
+        bool(labels) and "labels" not in dataset and (task.labels_name_classes or not model["output"])
+    )
     if options.classes_from_folders:
         if model["classes"] or not (has_class_folders or missing):
             raise PlanError(
@@ -38,9 +42,9 @@ def starter_plan(options: Namespace) -> str:
             f"; or --classes-from-folders, if that order is {some(labels, 30)}" if has_class_folders else ""
         )
         missing["--classes"] = f"the class names, in the model's order{hint}"
-    if is_classifier and options.boxes:
+    if not task.needs_rule and options.boxes:
         raise PlanError("--boxes is for detectors; a classifier needs --labels or class folders")
-    if not is_classifier and not options.positive and ("labels" in dataset or not options.boxes):
+    if task.needs_rule and not options.positive and ("labels" in dataset or not options.boxes):
         whom = "the labels" if model["output"] else "if it is a detector, the labels"
         missing["--positive"] = f"{whom} that should be flagged" + (
             f", from: {some(labels, 30)}" * bool(labels)
@@ -60,7 +64,7 @@ def starter_plan(options: Namespace) -> str:
         flags=flags,
         names_in_metadata=bool(info.classes) and not flags.classes,
         is_dynamic=None in info.inputs[0].size,
-        tau=None if is_classifier else tau_of(flags),
+        tau=tau_of(flags) if task.needs_rule else None,
         size_mb=math.ceil(ROOM_TO_GROW * info.size_bytes / 1e6),
     )
 
@@ -69,7 +73,7 @@ def try_plan(path: Path) -> list[str]:
     """Read the plan and its data, and run its model once. Returns what the user should check."""
     plan = open_plan(path)
     ((name, dataset),) = plan.datasets.items()
-    cases = read_cases(name, dataset, plan.model)
+    cases = task_of(plan.model).read_cases(name, dataset)
     with Model(plan.model) as model:
         model.predict(synthetic_pictures(model.input_size)[-1])
     steps = plan.model.preprocess

@@ -1,6 +1,5 @@
 """The plan that `compare` runs, and the proof that its images can tell two models apart."""
 
-import math
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -9,21 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from visado.datasets.reading import read_cases
-from visado.drafting.settings import CLASSIFIERS, Missing, ModelFlags, model_table, require_nothing, tau_of
+from visado.checks.planning import needs_of
+from visado.drafting.settings import Missing, ModelFlags, model_table, require_nothing, tau_of
 from visado.errors import DataError, ModelError, PlanError
-from visado.evidence.live import LiveStudy
-from visado.evidence.study import Source
+from visado.evidence.runner import Runner
 from visado.images.decoding import decode, read_bytes
 from visado.inference.cache import make_cache_folder
 from visado.models.metadata import ModelInfo, read_info
 from visado.models.pipeline import Model
+from visado.plan.model_spec import ModelSpec
 from visado.plan.schema import Plan
-from visado.tasks.detection.detections import Detections
+from visado.tasks.registry import task_for, task_of
 
-# One box flags an image, so a flip rate sees neither the boxes that are lost beside it nor those that move.
-DETECTOR_SCORE_DIFF = 0.1
-CLASS_AXES = {"yolo-v8": (1, 4), "yolo-v5": (2, 5), "detr": (2, 1)}  # The axis, and its other entries.
 MOST_CLASSES = 2000  # More than LVIS has.
 
 
@@ -46,9 +42,9 @@ def comparison_plan(
 
     gate: dict[str, Any] = {"check": "comparison", "against": "old", "max": {"flip_rate": max_flip_rate}}
     rules = {}
-    if model["output"] not in CLASSIFIERS:
+    if (task := task_for(model["output"])).needs_rule:
         gate["rule"], rules["any_detection"] = "any_detection", {"tau": tau_of(flags)}
-        gate["max"]["max_score_diff"] = DETECTOR_SCORE_DIFF
+    gate["max"] |= task.export_limits
     if max_score_diff is not None:
         gate["max"]["max_score_diff"] = max_score_diff
     return {
@@ -63,33 +59,34 @@ def comparison_plan(
 
 def drop_unseen_classes(document: dict[str, Any], plan: Plan, cache: Path) -> None:
     """Where no name or shape counts the classes, keep those up to the highest that a model gives."""
-    if plan.model.is_classifier or plan.model.classes[MOST_CLASSES - 1 :] != (f"class {MOST_CLASSES - 1}",):
+    if plan.model.classes[MOST_CLASSES - 1 :] != (f"class {MOST_CLASSES - 1}",):
         return
     keep_all = {"min_score": 0}  # A model's lowest rows must name a class too.
     old = plan.references["old"].model_copy(update=keep_all)
     wide = {"model": plan.model.model_copy(update=keep_all), "references": {"old": old}}
     with suppress(OSError):
         make_cache_folder(cache)
-    study = LiveStudy(plan.model_copy(update=wide), cache, sys.stderr)
+    runner = Runner(plan.model_copy(update=wide), needs_of(plan), cache, sys.stderr)
     with suppress(DataError, ModelError):  # The suite reports these.
-        found = study.load([Source("images"), Source("images", "old")])
-        highest = max(each.label.max(initial=0) for each in found if isinstance(each, Detections))
+        runner.whole_pass("images")
+        count = max(outputs.classes_given() for outputs in runner.store.known_outputs.values())
         for table in (document["model"], document["references"]["old"]):
-            table["classes"] = table["classes"][: highest + 1]
+            table["classes"] = table["classes"][:count]
 
 
 def require_a_detection(plan: Plan) -> None:
     """Where the old detector finds nothing, a new one that is blind would agree with it on every image."""
     old = plan.references["old"]
-    paths = read_cases("images", plan.datasets["images"], old, labelled=False).paths or []
-    if old.is_classifier:
+    task = task_of(old)
+    paths = task.read_cases("images", plan.datasets["images"], labelled=False).paths or []
+    if not task.needs_rule:
         return
-    tau, counts = plan.rules["any_detection"].tau, np.isin(old.classes, old.findings)
+    tau = plan.rules["any_detection"].tau
     # The suite reports an image or a model that cannot be read.
     with suppress(DataError, ModelError), Model(old) as model:
         for at in np.random.default_rng(plan.visado.seed).permutation(len(paths)):
-            found = model.predict(decode(read_bytes(paths[at])).pixels)
-            if (counts[found[:, 5].astype(int)] & (found[:, 4] >= tau)).any():
+            raw = model.run(model.tensor(model.resize(decode(read_bytes(paths[at])).pixels)))
+            if task.explained(model.named(raw)).max() >= tau:
                 return
         raise PlanError(
             f"{old.path} finds nothing at --tau {tau} in these {len(paths)} images, so agreeing with it "
@@ -99,18 +96,11 @@ def require_a_detection(plan: Plan) -> None:
 
 def _class_count(output: str, output_name: str | None, infos: Sequence[ModelInfo]) -> int:
     """By the first model whose outputs leave one answer, or 0. A list of detections has room for any."""
+    task = task_of(ModelSpec.model_validate({"output": output}))
     for info in infos:
-        ports = [port for port in info.outputs if output_name in (None, port.name)]
-        if output in CLASSIFIERS:  # One logit stands for two classes.
-            shapes = (port.shape[1:] for port in ports if port.shape and None not in port.shape[1:])
-            counts = {max(math.prod(side or 0 for side in shape), 2) for shape in shapes}
-        elif output in CLASS_AXES:
-            axis, others = CLASS_AXES[output]
-            ports = [port for port in ports if output != "detr" or "box" not in port.name.lower()]
-            sides = (port.shape[axis] or 0 for port in ports if len(port.shape) == 3)
-            counts = {side - others for side in sides if side > others}
-        else:
-            return MOST_CLASSES
-        if len(counts) == 1:
-            return counts.pop()
+        count = task.count_classes(
+            {port.name: port.shape for port in info.outputs if output_name in (None, port.name)}
+        )
+        if count != 0:
+            return count or MOST_CLASSES
     return 0

@@ -1,56 +1,14 @@
 """The evidence of a run. `verdict.json` is `Evidence`, and the report is drawn from it alone."""
 
-import math
-from typing import Annotated, Any, Literal
+from typing import Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import Field
+
+from visado.exhibits.parts import Exhibits, Figure, Record, Table
 
 FORMAT = 1
 
 Status = Literal["FAIL", "INCOMPLETE", "INCONCLUSIVE", "PASS"]
-Basis = Literal["cross-validated", "held-out", "apparent"]
-
-
-def _plain(value: Any) -> Any:
-    """Numpy scalars become Python's, and whatever is not finite is undefined."""
-    value = value.item() if hasattr(value, "item") else value
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-Real = Annotated[float | None, BeforeValidator(_plain)]
-
-
-class Record(BaseModel):
-    model_config = ConfigDict(defer_build=True)
-
-
-class Interval(Record):
-    estimate: Real = None
-    low: Real = None
-    high: Real = None
-
-
-class Support(Record):
-    """The cases behind a figure, from which the number still needed follows."""
-
-    cases: int
-    noun: str = "cases"
-    proportion: bool = False
-
-
-class Figure(Interval):
-    metric: str
-    slice: str | None = None
-    exact: bool = False  # It describes the sample itself, has no interval, and is judged as it is.
-    basis: Basis | None = None
-    counts: dict[str, int] | None = None
-    tau: dict[str, float] | None = None
-    support: Support | None = None
-    detail: str | None = None  # The line under a failure: where the errors are, or why it is undefined.
-    doubt: str | None = None  # Why it is INCONCLUSIVE even if its interval is inside the limit.
-    needs: str | None = None  # A figure of the same gate and slice that must pass on its bound too.
-    at_floor: bool = False  # A tau that could not go lower: recorded, but not judged.
-    best_case: bool = False  # The run was cut short, and every unseen image is counted as right.
 
 
 class Result(Figure):
@@ -61,65 +19,21 @@ class Result(Figure):
     min: float | None = None
     max: float | None = None
     gate_on: str = "bound"
+    method: str = "1.1"  # The versions of its check and of its metric.
     more_cases: int | None = None
     message: str = ""  # One sentence, starting with the gate's name.
 
+    @property
+    def key(self) -> tuple[str, str, str | None]:
+        return self.gate, self.metric, self.slice
 
-Cell = Annotated[Interval | bool | int | float | str | None, BeforeValidator(_plain)]
-
-
-class Table(Record):
-    title: str
-    columns: list[str]
-    rows: list[list[Cell]]  # The first cell names the row. None is undefined; "" is not applicable.
-    note: str | None = None
-    matrix: bool = False  # A confusion matrix: true classes down, predicted across.
+    @property
+    def is_left_out(self) -> bool:
+        """A tau at floor is not judged, unless no other class is left to judge."""
+        return self.at_floor and self.doubt is None
 
 
-class Series(Record):
-    name: str
-    x: list[Annotated[float | str | None, BeforeValidator(_plain)]]
-    y: list[Real]
-    low: list[Real] | None = None
-    high: list[Real] | None = None
-    style: Literal["line", "marked", "points", "steps"] = "line"
-
-
-class Chart(Record):
-    """kind "xy": numbers on both axes. kind "intervals": x names the rows, y/low/high run across."""
-
-    kind: Literal["xy", "intervals"] = "xy"
-    title: str
-    alt: str  # What it shows, in a sentence, for a reader who cannot see it.
-    x_label: str
-    y_label: str
-    series: list[Series]
-    unit_square: bool = False  # Both axes run from 0 to 1.
-    diagonal: bool = False
-    marks: dict[str, float] = Field(default_factory=dict)  # Labelled vertical lines, such as a limit.
-
-
-class Picture(Record):
-    caption: str
-    jpeg: str  # base64
-
-
-class Findings(Record):
-    """What a check's `measure` returns."""
-
-    answer: str = ""  # The answer to the check's question, in a sentence or two.
-    figures: list[Figure] = Field(default_factory=list)
-    tables: list[Table] = Field(default_factory=list)
-    charts: list[Chart] = Field(default_factory=list)
-    worst: Table | None = None  # The most confident errors.
-    limitations: list[str] = Field(default_factory=list)
-    methods: list[str] = Field(default_factory=list)
-
-    def figure(self, metric: str, part: str | None) -> Figure | None:
-        return next((f for f in self.figures if f.metric == metric and f.slice == part), None)
-
-
-class Experiment(Findings):
+class Experiment(Exhibits):
     gate: str
     check: str
     question: str
@@ -198,7 +112,7 @@ class Evidence(Record):
     seed: int = 42
     causes: list[Cause] = Field(default_factory=list)
     datasets: list[CaseFlow] = Field(default_factory=list)
-    overview: Findings = Field(default_factory=Findings)  # Across gates: rules, cohorts, references.
+    overview: Exhibits = Field(default_factory=Exhibits)  # Across gates: rules, cohorts, references.
     experiments: list[Experiment] = Field(default_factory=list)
     statements: dict[str, str | None] = Field(default_factory=dict)  # The plan's [evidence].
     methods: list[str] = Field(default_factory=list)

@@ -1,43 +1,45 @@
-"""A study's per-case data as CSV files and back, without loss and without names."""
+"""A store's per-case data as CSV files and back, without loss and without names."""
 
 import csv
 import io
 import json
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pydantic_core import to_json
 
-from visado.datasets.cases import Cases, TrueBoxes
-from visado.evidence.study import Source, Study
+from visado.datasets.cases import CORNERS, Cases, TrueBoxes
+from visado.datasets.grids import EXACT_FLOATS
+from visado.evidence import migrations
+from visado.evidence.archive import Archive
+from visado.evidence.store import Store
+from visado.exhibits.text import spreadsheet_text
+from visado.inference.passes import Source
 from visado.plan.schema import Plan
-from visado.report.exports import spreadsheet_text
-from visado.tasks.classification.probabilities import Probabilities
-from visado.tasks.detection.detections import Detections
-from visado.tasks.outputs import Outputs
-from visado.verdict.entries import Entry, Ledger
+from visado.tasks.registry import TASKS
 
 INDEX = "data/index.json"
-CORNERS = ["x1", "y1", "x2", "y2"]
+OBSERVATIONS = "data/observations.json"
 ROWS_AT_ONCE = 100_000
 
 Files = dict[str, Iterator[bytes]]
 Read = Callable[[str], bytes]
 
 
-def study_files(study: Study, ledger: Ledger) -> Files:
+def store_files(store: Store, about_run: Mapping[str, Any]) -> Files:
     """Each file's content comes in pieces, so that millions of detections are never text all at once."""
     files: Files = {}
     index: dict[str, Any] = {"datasets": {}, "outputs": []}
-    for number, (name, cases) in enumerate(study.known_cases.items(), 1):
+    for number, (name, cases) in enumerate(store.known_cases.items(), 1):
         entry: dict[str, Any] = {
             "cases": f"data/cases-{number}.csv",
             "excluded": cases.excluded,
             "columns": list(cases.columns),
         }
-        files[f"data/cases-{number}.csv"] = _cases_csv(cases, study.known_digests.get(name))
+        files[f"data/cases-{number}.csv"] = _cases_csv(cases, store.known_digests.get(name))
         if (boxes := cases.boxes) is not None:
             entry |= {"boxes": f"data/true-boxes-{number}.csv", "relative": boxes.relative}
             columns = {"case": boxes.case, "class": boxes.label, "crowd": boxes.crowd.astype(int)}
@@ -45,28 +47,35 @@ def study_files(study: Study, ledger: Ledger) -> Files:
                 columns | dict(zip(CORNERS, boxes.box.astype(float).T, strict=True))
             )
         index["datasets"][name] = entry
-    for number, (source, outputs) in enumerate(study.known_outputs.items(), 1):
-        index["outputs"].append(source._asdict() | _add_outputs(files, outputs, number))
-    index["measured"] = sorted(ledger.measured, key=str)
-    index |= {"errors": ledger.errors, "problems": ledger.problems}
-    files[INDEX] = iter([json.dumps(index, indent=1).encode()])
-    files["data/observations.json"] = iter([to_json(study.observations, inf_nan_mode="null")])
+    for number, (source, outputs) in enumerate(store.known_outputs.items(), 1):
+        entry = source._asdict() | {"task": store.task.name}
+        index["outputs"].append(entry | outputs.save(partial(_add_table, files, number)))
+    observations = [
+        {"kind": kind, "subject": of, "value": value} for (kind, *of), value in store.observations.items()
+    ]
+    files[INDEX] = iter([json.dumps({**index, **about_run}, indent=1).encode()])
+    files[OBSERVATIONS] = iter([to_json(observations, inf_nan_mode="null")])
     return files
 
 
-def read_study(plan: Plan, read: Read) -> tuple[Study, Ledger]:
-    index, study = json.loads(read(INDEX)), Study(plan)
-    study.observations = json.loads(read("data/observations.json"))
+def read_store(plan: Plan, archive: Archive) -> Store:
+    read, store = archive.read, Store(plan)
+    index, observations = json.loads(read(INDEX)), json.loads(read(OBSERVATIONS))
+    if archive.format == 1:
+        index = migrations.index_of_format_1(index)
+        observations = migrations.observations_of_format_1(observations, archive.plan())
+    store.observations = {(each["kind"], *each["subject"]): each["value"] for each in observations}
     for name, entry in index["datasets"].items():
         table = pd.read_csv(io.BytesIO(read(entry["cases"])), dtype=object, na_filter=False)
-        study.known_cases[name] = _read_cases(table, entry, read)
+        store.known_cases[name] = _read_cases(table, entry, read)
         if "sha256" in table:
-            study.known_digests[name] = table["sha256"].tolist()
+            store.known_digests[name] = table["sha256"].tolist()
+    kinds = {task.name: task.outputs for task in TASKS}
     for entry in index["outputs"]:
         perturbation = entry["perturbation"] and tuple(entry["perturbation"])
         source = Source(entry["dataset"], entry["reference"], perturbation, entry["sample"])
-        study.known_outputs[source] = _read_outputs(entry, read)
-    return study, Ledger({Entry(*entry) for entry in index["measured"]}, index["errors"], index["problems"])
+        store.known_outputs[source] = kinds[entry["task"]].load(entry, lambda name: _read_numbers(read(name)))
+    return store
 
 
 def _cases_csv(cases: Cases, digests: list[str] | None) -> Iterator[bytes]:
@@ -115,37 +124,9 @@ def _read_cases(table: pd.DataFrame, entry: Mapping[str, Any], read: Read) -> Ca
     )
 
 
-def _add_outputs(files: Files, outputs: Outputs, number: int) -> dict[str, Any]:
-    name, sizes = f"data/outputs-{number}.csv", f"data/sizes-{number}.csv"
-    if isinstance(outputs, Probabilities):
-        columns = {f"class {at}": values for at, values in enumerate(outputs.values.T)}
-        files[name] = _numbers_csv({"case": np.arange(len(outputs.values))} | columns)
-        return {"probabilities": name}
-    columns = {"case": outputs.case, "class": outputs.label, "score": outputs.score}
-    if outputs.box is not None:
-        columns |= dict(zip(CORNERS, outputs.box.T, strict=True))
-    files[name] = _numbers_csv(columns)
-    entry = {"detections": name, "cases": outputs.cases, "top_only": outputs.top_only}
-    if outputs.sizes is not None:
-        files[sizes] = _numbers_csv(dict(zip(("width", "height"), outputs.sizes.T, strict=True)))
-        entry["sizes"] = sizes
-    return entry
-
-
-def _read_outputs(entry: Mapping[str, Any], read: Read) -> Outputs:
-    if "probabilities" in entry:
-        values = _read_numbers(read(entry["probabilities"])).drop(columns="case").to_numpy(float)
-        return Probabilities(np.ascontiguousarray(values))
-    table = _read_numbers(read(entry["detections"]))
-    return Detections(
-        cases=entry["cases"],
-        case=table["case"].to_numpy(np.int32),
-        label=table["class"].to_numpy(np.int32),
-        score=table["score"].to_numpy(float),
-        box=table[CORNERS].to_numpy(np.float32) if "x1" in table else None,
-        sizes=_read_numbers(read(entry["sizes"])).to_numpy() if "sizes" in entry else None,
-        top_only=entry["top_only"],
-    )
+def _add_table(files: Files, number: int, stem: str, columns: Mapping[str, np.ndarray]) -> str:
+    files[name := f"data/{stem}-{number}.csv"] = _numbers_csv(columns)
+    return name
 
 
 def _numbers_csv(columns: Mapping[str, np.ndarray]) -> Iterator[bytes]:
@@ -169,4 +150,4 @@ def _shortened(values: np.ndarray) -> np.ndarray:
 
 
 def _read_numbers(content: bytes) -> pd.DataFrame:
-    return pd.read_csv(io.BytesIO(content))
+    return pd.read_csv(io.BytesIO(content), **EXACT_FLOATS)

@@ -114,7 +114,7 @@ def _on_worker(task: _Task) -> list[bytes]:
     wanted = [job for job in task.jobs if isinstance(job, Predict)]
     for job in wanted:
         if job.identity not in _worker_models and model_identity(job.as_run) != job.identity:
-            raise ModelError(f"a Dask worker has another model or runtime for {job.spec.path}", PUBLIC)
+            raise ModelError(f"a Dask worker has another model or runtime for {job.as_run.path}", PUBLIC)
     data = read_bytes(task.path)
     if hashlib.sha256(data).hexdigest() != task.digest:
         raise DataError("a Dask worker sees other bytes at this path; workers must share the data folder")

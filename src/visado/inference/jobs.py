@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import io
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import distributions
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -18,29 +17,20 @@ from visado.images.fingerprints import fingerprint
 from visado.images.perturbations import perturb
 from visado.inference.cache import Cache, content_key
 from visado.models.machine import keep_opencv_serial
-from visado.models.metadata import file_hashes
-from visado.models.pipeline import Model
-from visado.models.runtimes import runtime_version
-from visado.versions import release
+from visado.models.predictor import Predictor
+from visado.models.runtimes import NotLoaded
+from visado.models.sources import open_model
+from visado.plan.model_spec import ModelSpec
+from visado.tasks.registry import task_of
+from visado.versions import code_hash, version_of
 
-if TYPE_CHECKING:
-    from visado.plan.schema import ModelSpec
-
-KEPT_FROM_SCORE = 0.05  # Cached from here up, so that raising min_score reruns nothing.
-PIXEL_LIBRARIES = (
-    "simplejpeg",
-    "opencv-python-headless",
-    "opencv-python",
-    "pillow",
-    "pyvips-binary",
-    "pydicom",
-)
+PIXEL_LIBRARIES = ("simplejpeg", "cv2", "PIL", "pyvips", "_libvips", "pydicom")
 MODEL_CHANGED = "A model file changed during the run. Run again once it is complete."
 
 Perturbation = tuple[str, float]  # Name and strength.
 
 
-class Description(NamedTuple):
+class ImageFacts(NamedTuple):
     width: int
     height: int
     format: str
@@ -56,7 +46,7 @@ class Subject:
         self._inputs = inputs
         self._described = described
         self._image: Image | None = None
-        self._resized: dict[str, np.ndarray] = {}
+        self._fitted: dict[Hashable, np.ndarray] = {}
 
     @property
     def image(self) -> Image:
@@ -65,22 +55,28 @@ class Subject:
             self._image = decode(self._data)
         return self._image
 
-    def description(self) -> Description:
+    def description(self) -> ImageFacts:
         if self._described is not None:
             return Describe().read(self._described)
         height, width = self.image.pixels.shape[:2]
-        return Description(width, height, self.image.format, list(self.image.rules))
+        return ImageFacts(width, height, self.image.format, list(self.image.rules))
 
-    def resized(self, model: Model, geometry: str) -> np.ndarray:
-        if geometry not in self._resized:
+    @property
+    def pixels(self) -> np.ndarray:
+        return self.image.pixels
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.description()[:2]
+
+    def fitted(self, geometry: Hashable, fit: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        if geometry not in self._fitted:
             if self._inputs is None:
-                self._resized[geometry] = model.resize(self.image.pixels)
+                self._fitted[geometry] = fit(self.pixels)
             else:
-                kept = self._inputs.fetch(
-                    geometry + self.digest, lambda: model.resize(self.image.pixels).tobytes()
-                )
-                self._resized[geometry] = np.frombuffer(kept, np.uint8).reshape(*model.input_size, 3)
-        return self._resized[geometry]
+                key = content_key(geometry, software()) + self.digest
+                self._fitted[geometry] = _loaded(self._inputs.fetch(key, lambda: _saved(fit(self.pixels))))
+        return self._fitted[geometry]
 
 
 class Job(Protocol):
@@ -90,7 +86,7 @@ class Job(Protocol):
     def compute(self, subject: Subject, models: Models) -> bytes: ...
 
 
-class Models(dict[str, Model]):
+class Models(dict[str, Predictor]):
     """The models that a pass has loaded, by `Predict.identity`."""
 
     def close(self) -> None:
@@ -107,8 +103,8 @@ class Describe:
     def compute(self, subject: Subject, models: Models) -> bytes:
         return json.dumps(subject.description()).encode()
 
-    def read(self, value: bytes) -> Description:
-        return Description(*json.loads(value))
+    def read(self, value: bytes) -> ImageFacts:
+        return ImageFacts(*json.loads(value))
 
 
 @dataclass(frozen=True)
@@ -117,65 +113,59 @@ class Fingerprint:
         return content_key("fingerprint", software())
 
     def compute(self, subject: Subject, models: Models) -> bytes:
-        buffer = io.BytesIO()
-        np.save(buffer, fingerprint(subject.image.pixels))
-        return buffer.getvalue()
+        return _saved(fingerprint(subject.pixels))
 
     def read(self, value: bytes) -> np.ndarray:
-        return np.load(io.BytesIO(value), allow_pickle=False)
+        return _loaded(value)
 
 
 class Predict:
     def __init__(self, spec: ModelSpec, perturbation: Perturbation | None = None, seed: int = 0) -> None:
-        assert spec.path and spec.preprocess
-        self.spec = spec
-        self.perturbation = perturbation
-        self.seed = seed if perturbation else 0
-        self.as_run = spec.model_copy(update={"min_score": min(spec.min_score, KEPT_FROM_SCORE)})
-        self._file, self._hashes = spec.path, file_hashes(spec.path)
-        self.identity = model_identity(self.as_run)
-        fitting = spec.preprocess.model_dump(exclude={"channels", "mean", "std"})
-        self._geometry = content_key(fitting, Model(spec).input_size, software())
+        self.task, self.perturbation, self.seed = task_of(spec), perturbation, seed if perturbation else 0
+        self.as_run, self._blank = self.task.as_cached(), self.task.blank()
+        self._files, self.identity = open_model(self.as_run).files(), model_identity(self.as_run)
 
     def key(self, cpu: str) -> str:
         return content_key(self.identity, cpu, self.perturbation, self.seed, software())
 
     def compute(self, subject: Subject, models: Models) -> bytes:
-        model = models.get(self.identity) or models.setdefault(self.identity, Model(self.as_run))
-        if self.perturbation is None:
-            resized = subject.resized(model, self._geometry)
-        else:
-            seed = (self.seed + int(subject.digest[:8], 16)) % 2**32
-            resized = model.resize(perturb(subject.image.pixels, *self.perturbation, seed))
-        raw = model.run(model.tensor(resized))
-        if file_hashes(self._file) != self._hashes:  # Or the cache would keep one file's outputs for another.
-            raise ModelError(MODEL_CHANGED, MODEL_CHANGED)
+        model = models.get(self.identity) or models.setdefault(self.identity, open_model(self.as_run))
         try:
-            return model.decode(raw, subject.description()[:2]).tobytes()
+            if self.perturbation is None:
+                result = model.predict_shared(subject)
+            else:
+                seed = (self.seed + int(subject.digest[:8], 16)) % 2**32
+                result = model.predict(perturb(subject.pixels, *self.perturbation, seed))
         except ModelError as error:  # A pass may run several models.
-            raise ModelError(f"{self._file}: {error}", error.public) from None
+            if str(error) != error.public or isinstance(error, NotLoaded):
+                raise
+            raise ModelError(f"{self.as_run.path}: {error}", error.public) from None
+        if model.files() != self._files:  # Or the cache would keep one file's outputs for another.
+            raise ModelError(MODEL_CHANGED, MODEL_CHANGED)
+        return result.tobytes()
 
     def read(self, value: bytes) -> np.ndarray:
-        if self.spec.is_classifier:
-            return np.frombuffer(value, np.float64)
-        rows = np.frombuffer(value, np.float32).reshape(-1, 6)
-        return rows[rows[:, 4] >= np.float64(self.spec.min_score)]
-
-    def blank(self) -> np.ndarray:
-        """Holds the place of an image that a pass has not reached."""
-        return np.zeros(len(self.spec.classes) if self.spec.is_classifier else (0, 6), np.float32)
+        return np.frombuffer(value, self._blank.dtype).reshape(-1, *self._blank.shape[1:])
 
 
 def model_identity(spec: ModelSpec) -> str:
-    """The model's bytes, its runtime, and every setting that changes its outputs."""
-    assert spec.path
-    settings = spec.model_dump(mode="json", exclude={"path", "predictions", "classes", "ignore"})
-    return content_key(file_hashes(spec.path), runtime_version(spec.path), settings, len(spec.classes))
+    return content_key(open_model(spec).identity())
 
 
 @cache
 def software() -> list[str]:
-    return [release(), *(found.version for name in PIXEL_LIBRARIES for found in distributions(name=name))]
+    """The code that computes what the cache holds."""
+    own = code_hash("images", "models", "tasks", "inference")
+    return [own, *filter(None, map(version_of, PIXEL_LIBRARIES))]
+
+
+def _saved(array: np.ndarray) -> bytes:
+    np.save(buffer := io.BytesIO(), array)
+    return buffer.getvalue()
+
+
+def _loaded(value: bytes) -> np.ndarray:
+    return np.load(io.BytesIO(value), allow_pickle=False)
 
 
 def compute_all(subject: Subject, jobs: Sequence[Job], models: Models) -> list[bytes]:

@@ -1,15 +1,12 @@
 """What every export must do, whatever its accuracy."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 
 import numpy as np
 
-from visado.errors import ModelError
-from visado.models import decoders
-from visado.models.decoders import refusal
+from visado.errors import ModelError, refusal
 from visado.models.pipeline import Model, synthetic_pictures
-from visado.plan.schema import ModelSpec
+from visado.plan.model_spec import ModelSpec
 
 LOADS = "loads and runs"
 FINITE = "gives finite outputs"
@@ -18,7 +15,6 @@ VARIES = "is not constant"
 REPEATS = "gives the same answer twice"
 BATCHES = "gives the same answer batched and alone"
 
-SATURATED = 0.95  # How near its ceiling a score must come to show that there is one.
 BATCH_TOLERANCE = 0.02  # Of the highest score, or of the input's side. Batched kernels round differently.
 
 
@@ -59,7 +55,6 @@ class _Trial:
 
     def loads(self) -> None:
         self.model = Model(self._spec)
-        self.spec = self.model.spec
         size = self.model.input_size
         distinct = {picture.tobytes(): picture for picture in map(self.model.resize, self._pictures)}
         self.sample = list(distinct.values())
@@ -71,21 +66,11 @@ class _Trial:
     def _run(self, resized: np.ndarray) -> list[np.ndarray]:
         return self.model.run(self.model.tensor(resized))
 
-    @cached_property
-    def _synthetic(self) -> list[list[np.ndarray]]:
-        return [self._run(picture) for picture in synthetic_pictures(self.model.input_size)]
-
     def _selected(self, raw: list[np.ndarray]) -> list[np.ndarray]:
-        return decoders.select(self.spec, self.model.named(raw))
-
-    def _candidates(self, raw: list[np.ndarray]) -> decoders.Candidates:
-        return decoders.candidates(self.spec, self.model.named(raw))
+        return self.model.task.select(self.model.named(raw))
 
     def _scores(self, raw: list[np.ndarray]) -> np.ndarray:
-        """Before any threshold, so a detector that rightly finds nothing still shows that it looked."""
-        if self.spec.is_classifier:
-            return decoders.probabilities(self.spec, self.model.named(raw))
-        return np.sort(self._candidates(raw).score)[::-1]
+        return self.model.task.raw_scores(self.model.named(raw))
 
     def is_finite(self) -> None:
         inputs = {
@@ -102,43 +87,7 @@ class _Trial:
         answers = [*self.answers, self.black, self.white]
         for raw in answers:
             self.model.decode(raw, self.model.input_size[::-1])
-        if self.spec.is_classifier:
-            self._is_squashed_once([*answers, *self._synthetic])
-        else:
-            self._has_declared_units(answers)
-
-    def _is_squashed_once(self, answers: list[list[np.ndarray]]) -> None:
-        """A second softmax or sigmoid shows as logits that reach both ends of 0..1 and never leave it."""
-        values = np.array([self._selected(raw)[0].ravel() for raw in answers], np.float64)
-        if (values == values[0]).all():
-            return  # The next clause names this.
-        if self.spec.output == "logits" and _fills_unit_range(values):
-            raise refusal(
-                'output = "logits", but the values fill 0..1 and never leave it: the model already '
-                "ends in a sigmoid or softmax, which would be applied twice. "
-                'Set output = "probabilities".'
-            )
-        before = decoders.undo_softmax(np.array([self._scores(raw) for raw in answers]))
-        if self.spec.output == "probabilities" and _fills_unit_range(before):
-            ceiling = np.e / (np.e + before.shape[1] - 1)
-            raise refusal(
-                f"The graph applies a double softmax: its probabilities reach {ceiling:.3f} and never "
-                "pass it, as a softmax of probabilities does. Export it with one softmax."
-            )
-
-    def _has_declared_units(self, answers: list[list[np.ndarray]]) -> None:
-        found = [self._candidates(raw) for raw in answers]
-        boxes = np.abs(np.concatenate([each.box[each.score > 0] for each in found]))
-        units = self.spec.box_units or decoders.BOXES[str(self.spec.output)][1]
-        if not boxes.any():
-            return
-        typical = np.median(boxes[boxes > 0])  # Single boxes may reach far outside the image.
-        seen = "fraction" if typical <= 1.5 else "pixels"
-        if seen != units:
-            raise refusal(
-                f"The boxes are read as {units}, but their median value is {typical:.4g}. "
-                f'Check `output`, or set box_units = "{seen}".'
-            )
+        self.model.task.check_declared(list(map(self.model.named, answers)), self.model.probes)
 
     def _scores_or_raw(self, raw: list[np.ndarray]) -> np.ndarray:
         """A collapsed output may not even be of its declared kind, and is still to be named as constant."""
@@ -152,7 +101,8 @@ class _Trial:
         if np.isin(
             first, (0, 1)
         ).all():  # A sure answer, or an empty list after NMS, may be right for them all.
-            others += map(self._scores_or_raw, [self.black, self.white, *self._synthetic])
+            synthetic = synthetic_pictures(self.model.input_size)
+            others += map(self._scores_or_raw, [self.black, self.white, *map(self._run, synthetic)])
         if not all(np.array_equal(first, other) for other in others):
             return
         what = "the same scores" if first.any() else "no score above 0"
@@ -202,16 +152,7 @@ class _Trial:
         highest = first.max(initial=0)
         if not np.allclose(first, second, rtol=0, atol=BATCH_TOLERANCE * highest + 1e-5):
             return False
-        if self.spec.is_classifier or highest == 0 or highest == first[-1]:
+        if highest == 0 or highest == first[-1]:
             return True
-        # Rows with tied scores may swap places, so look for the best box among them all.
-        one, other = self._candidates(alone), self._candidates(batched)
-        best, size = one.score.argmax(), self.model.input_size
-        rivals = decoders.corners(self.spec, other.box[other.label == one.label[best]], size)
-        distances = np.abs(rivals - decoders.corners(self.spec, one.box[[best]], size)).max(axis=1)
-        return bool((distances <= BATCH_TOLERANCE * max(size)).any())
-
-
-def _fills_unit_range(values: np.ndarray) -> bool:
-    slack = 0.005  # fp16 rounding
-    return bool(-slack <= values.min() <= 1 - SATURATED and SATURATED <= values.max() <= 1 + slack)
+        one, other, size = self.model.named(alone), self.model.named(batched), self.model.input_size
+        return self.model.task.place_alike(one, other, size, BATCH_TOLERANCE * max(size))

@@ -11,7 +11,7 @@ import numpy as np
 from visado.errors import ModelError
 from visado.models.pipeline import Model
 from visado.models.runtimes import is_tflite, open_runtime
-from visado.plan.schema import ModelSpec
+from visado.plan.model_spec import ModelSpec
 
 RUNS = 3  # onnxruntime lays out its buffers anew on the second run.
 

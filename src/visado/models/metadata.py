@@ -13,7 +13,7 @@ import numpy as np
 
 from visado.errors import ModelError
 from visado.models.runtimes import Port, is_tflite
-from visado.plan.schema import ModelSpec, Output, Preprocess
+from visado.plan.model_spec import ModelSpec, Output, Preprocess
 
 
 @dataclass(frozen=True)

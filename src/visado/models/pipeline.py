@@ -1,45 +1,36 @@
-"""A model file under a plan: pixels in, detections or probabilities out."""
+"""A model file under a plan: pixels in, the task's result out."""
 
 import threading
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 
-from visado.errors import some
-from visado.models import decoders, preprocess
-from visado.models.decoders import refusal
-from visado.models.metadata import ModelInfo, complete, read_info
-from visado.models.runtimes import Port, Runtime, open_runtime
-from visado.plan.schema import ModelSpec, Preprocess
-from visado.tasks.classification.probabilities import Probabilities
-from visado.tasks.detection.detections import Detections
-from visado.tasks.outputs import Outputs
+from visado.errors import refusal, some
+from visado.images.placement import Framing, place
+from visado.models import preprocess
+from visado.models.metadata import ModelInfo, complete, file_hashes, read_info
+from visado.models.predictor import Predictor, SharedImage
+from visado.models.runtimes import Port, Runtime, open_runtime, runtime_version
+from visado.plan.model_spec import ModelSpec, Preprocess
+from visado.tasks.raw import Raw
+from visado.tasks.registry import task_of
 
 MASK = "pixel_mask"  # DETR's second input, which marks the pixels that are not padding.
 MAX_INPUT_SIDE = 8192
-SECOND_SOFTMAX = (
-    'output = "logits", but the model already ends in a softmax: its values are in 0..1 and sum to 1. '
-    'A double softmax would flatten every score. Set output = "probabilities".'
-)
 
 
-class Model:
+class Model(Predictor):
     """Threads may share one. The runtime is loaded when it is first needed, and again after `close`."""
 
     def __init__(self, spec: ModelSpec, threads: int = 1) -> None:
         self.spec = complete(spec)
+        self.task = task_of(self.spec)
         self._threads = threads
         self._runtime: Runtime | None = None
+        self._probes: list[Raw] = []
         self._lock = threading.Lock()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def close(self) -> None:
         with self._lock:
@@ -121,39 +112,40 @@ class Model:
             return raw
         return [values[: len(tensor)] if values.shape[:1] == (batch,) else values for values in raw]
 
-    def named(self, raw: Sequence[np.ndarray]) -> decoders.Raw:
+    def named(self, raw: Sequence[np.ndarray]) -> Raw:
         return {port.name: values for port, values in zip(self.info.outputs, raw, strict=True)}
 
     def decode(self, raw: Sequence[np.ndarray], original_size: tuple[int, int]) -> np.ndarray:
-        """Probabilities, or rows of x1, y1, x2, y2, score, class in an image of this width and height."""
-        named = self.named(raw)
-        if self.spec.is_classifier:
-            self._refuse_second_softmax(named)
-            return decoders.probabilities(self.spec, named)
-        rows = decoders.detections(self.spec, named, self.input_size)
-        at = preprocess.place(self._preprocess, self.input_size, original_size)
-        rows[:, :4] = preprocess.to_original(rows[:, :4], at, original_size)
-        return rows.astype(np.float32)
+        """The task's result for an image of this width and height."""
+        placement = place(self._preprocess, self.input_size, original_size)
+        framing = Framing(self.input_size, original_size, placement)
+        return self.task.decode(self.named(raw), framing, self.probes)
 
     def predict(self, pixels: np.ndarray) -> np.ndarray:
         return self.decode(self.run(self.tensor(self.resize(pixels))), (pixels.shape[1], pixels.shape[0]))
 
-    def _refuse_second_softmax(self, raw: decoders.Raw) -> None:
-        if self.spec.output != "logits":
-            return
-        values = decoders.select(self.spec, raw)[0].ravel()
-        if values.size == 1 or not decoders.is_distribution(values):
-            return
-        # Among many images, true logits sum to 1 now and then. Only a softmax does so on every picture.
-        seen = np.array([values, *self._probed_logits])
-        is_collapsed = (seen == values).all() and np.count_nonzero(values) == 1
-        if all(map(decoders.is_distribution, seen)) and not is_collapsed:
-            raise refusal(SECOND_SOFTMAX)
+    def predict_shared(self, image: SharedImage) -> np.ndarray:
+        resized = image.fitted((self._geometry, self.input_size), self.resize)
+        return self.decode(self.run(self.tensor(resized)), image.size)
+
+    def identity(self) -> list[object]:
+        path = self.info.files[0]
+        settings = self.spec.model_dump(mode="json", exclude={"path", "predictions", "classes", "ignore"})
+        return [file_hashes(path), runtime_version(path), settings, len(self.spec.classes)]
+
+    def files(self) -> list[str]:
+        return file_hashes(self.info.files[0])
+
+    def probes(self) -> list[Raw]:
+        """The outputs on synthetic pictures, which tell what the graph does from what one image does."""
+        if not self._probes:
+            pictures = synthetic_pictures(self.input_size)
+            self._probes = [self.named(self.run(self.tensor(picture))) for picture in pictures]
+        return self._probes
 
     @cached_property
-    def _probed_logits(self) -> list[np.ndarray]:
-        runs = (self.run(self.tensor(picture)) for picture in synthetic_pictures(self.input_size))
-        return [decoders.select(self.spec, self.named(raw))[0].ravel() for raw in runs]
+    def _geometry(self) -> str:
+        return self._preprocess.model_dump_json(exclude={"channels", "mean", "std"})
 
 
 def synthetic_pictures(size: tuple[int, int]) -> list[np.ndarray]:
@@ -164,18 +156,3 @@ def synthetic_pictures(size: tuple[int, int]) -> list[np.ndarray]:
         rows, columns = (np.arange(side) * cells // side for side in size)
         pictures.append(rng.integers(0, 256, (cells, cells, 3), np.uint8)[np.ix_(rows, columns)])
     return pictures
-
-
-def collect(spec: ModelSpec, results: Sequence[np.ndarray], sizes: np.ndarray) -> Outputs:
-    """Stack what `predict` gave for each image. `sizes` holds each image's width and height."""
-    if spec.is_classifier:
-        return Probabilities(np.array(results, np.float64).reshape(len(results), len(spec.classes)))
-    rows = np.concatenate([np.empty((0, 6), np.float32), *results])
-    return Detections(
-        cases=len(results),
-        case=np.repeat(np.arange(len(results), dtype=np.int32), [len(result) for result in results]),
-        label=rows[:, 5].astype(np.int32),
-        score=rows[:, 4].astype(np.float64),
-        box=rows[:, :4].astype(np.float32),
-        sizes=sizes,
-    )

@@ -19,7 +19,7 @@ from visado.errors import unknown
 REDACTED = "redacted"
 
 
-class Table(BaseModel):
+class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
     )

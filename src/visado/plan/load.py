@@ -1,4 +1,4 @@
-"""From a TOML file to a validated `Plan`."""
+"""From a TOML file to typed values."""
 
 import re
 import tomllib
@@ -10,15 +10,14 @@ import tomli_w
 from pydantic import ValidationError
 
 from visado.errors import PlanError, unknown
-from visado.plan.fields import REDACTED, Table
-from visado.plan.gate import Gate
-from visado.plan.schema import ModelSpec, Plan
-from visado.plan.validate import located, validate
+from visado.plan.fields import REDACTED, Section
+from visado.plan.model_spec import ModelSpec
+from visado.plan.schema import Plan
 
 MAX_PLAN_BYTES = 5_000_000
 
 Document = dict[str, Any]
-T = TypeVar("T", bound=Table)
+T = TypeVar("T", bound=Section)
 
 
 def read_document(path: Path) -> Document:
@@ -37,30 +36,20 @@ def read_document(path: Path) -> Document:
         raise PlanError(f"cannot be read: {error.strerror}") from None
 
 
-def parse_plan(
-    document: Document,
-    gate_type: Callable[[str], type[Gate]],
-    folder: Path | None = None,
-    complete: Callable[[Any], ModelSpec] = lambda spec: spec,
+def parse_without_gates(
+    document: Document, folder: Path | None = None, complete: Callable[[Any], ModelSpec] = lambda spec: spec
 ) -> Plan:
-    """`gate_type` finds a check by name, and `complete` adds what a model's metadata says."""
+    """A gate's keys are its check's. `complete` adds what a model's metadata says."""
     if "visado" not in document:
         raise PlanError("there is no [visado] table; add that line to make this file a plan")
-    plan = _parse(Plan, _with_inheritance(document) | {"gates": {}}, folder)
+    plan = parse_section(Plan, _with_inheritance(document) | {"gates": {}}, folder)
     model = complete(plan.model)
     references = {}
     for name, stated in plan.references.items():
         reference = complete(stated)
         silent = {key: getattr(model, key) for key in ("classes", "output") if not getattr(reference, key)}
         references[name] = reference.model_copy(update=silent)
-    plan = plan.model_copy(update={"model": model, "references": references})
-    gates = {
-        name: _parse_gate(name, table, plan, gate_type)
-        for name, table in _table(document.get("gates", {}), "gates").items()
-    }
-    plan = plan.model_copy(update={"gates": gates})
-    validate(plan)
-    return plan
+    return plan.model_copy(update={"model": model, "references": references})
 
 
 def redacted_toml(plan: Plan) -> str:
@@ -75,34 +64,24 @@ def redacted_toml(plan: Plan) -> str:
 
 
 def _with_inheritance(document: Document) -> Document:
-    model = _table(document.get("model", {}), "model")
+    model = as_table(document.get("model", {}), "model")
     references = {}
-    for name, table in _table(document.get("references", {}), "references").items():
-        own = _table(table, f"references.{name}")
+    for name, table in as_table(document.get("references", {}), "references").items():
+        own = as_table(table, f"references.{name}")
         references[name] = {key: value for key, value in model.items() if key != "path"} | own
         if "preprocess" in model and "preprocess" in own:
-            inherited = _table(model["preprocess"], "model.preprocess")
-            references[name]["preprocess"] = inherited | _table(own["preprocess"], f"references.{name}")
+            inherited = as_table(model["preprocess"], "model.preprocess")
+            references[name]["preprocess"] = inherited | as_table(own["preprocess"], f"references.{name}")
     return document | {"references": references}
 
 
-def _parse_gate(name: str, table: Any, plan: Plan, gate_type: Callable[[str], type[Gate]]) -> Gate:
-    keys = _table(table, f"gates.{name}")
-    with located(f"gates.{name}"):
-        if "name" in keys:
-            raise ValueError("unknown key 'name'; the table's header names the gate")
-        kind = gate_type(str(keys.get("check", "metrics")))
-        dataset = keys.get("dataset") or kind.default_dataset(plan)
-    return _parse(kind, keys | {"name": name, "dataset": dataset}, None, ["gates", name])
-
-
-def _table(value: Any, name: str) -> Document:
+def as_table(value: Any, name: str) -> Document:
     if not isinstance(value, dict):
         raise PlanError(f"{name}: must be a table, written [{name}]")
     return value
 
 
-def _parse(kind: type[T], table: Document, folder: Path | None, prefix: list[str] | None = None) -> T:
+def parse_section(kind: type[T], table: Document, folder: Path | None, prefix: list[str] | None = None) -> T:
     try:
         return kind.model_validate(table, context={"folder": folder})
     except ValidationError as error:

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from visado.evidence.records import Chart, Evidence, Picture, Table
+from visado.evidence.records import Evidence
+from visado.exhibits.parts import Chart, Picture, Table
 from visado.report.charts import render_chart
 from visado.report.document import render_page
 from visado.report.exports import junit_xml, summary_markdown, table_csv

@@ -7,7 +7,7 @@ import tempfile
 from contextlib import suppress
 from xml.etree import ElementTree
 
-from visado.evidence.records import Chart
+from visado.exhibits.parts import Chart
 from visado.report.words import printable
 
 _drawn: dict[str, str] = {}

@@ -7,7 +7,9 @@ from typing import Any
 
 from markupsafe import Markup
 
-from visado.evidence.records import Evidence, Picture, Result
+from visado.evidence.records import Evidence, Result
+from visado.exhibits.numbers import number
+from visado.exhibits.parts import Picture
 from visado.report import selection, words
 from visado.report.charts import render_chart, with_own_ids
 from visado.report.templating import render
@@ -73,6 +75,7 @@ def _values(evidence: Evidence, pictures: Mapping[str, Sequence[Picture]]) -> di
         "pictures": pictures,
         "shown_pictures": selection.pictures_that_fit(pictures),
         "words": words,
+        "number": number,
         "selection": selection,
         "gauge_of": _gauge,
         "svg_of": lambda chart: Markup(with_own_ids(render_chart(chart), next(charts))),

@@ -6,7 +6,10 @@ import re
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
-from visado.evidence.records import Cell, Evidence, Interval, Result, Table
+from visado.evidence.records import Evidence, Result
+from visado.exhibits.numbers import UNDEFINED
+from visado.exhibits.parts import Cell, Interval, Table
+from visado.exhibits.text import spreadsheet_text
 from visado.report import selection, words
 
 # With the length of each line, these keep the summary inside a GitHub comment's 65,536 characters.
@@ -18,8 +21,6 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|~&$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]")
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
 # GitHub finds mentions, references and links after it has undone escapes: only a break stops them.
 _LINK_START = re.compile(r"@|#(?=\d)|:(?=//)|\bwww(?=\.)", re.IGNORECASE)
-_FORMULA = re.compile(r"\s*[-+=@]|[\t\r\n']")
-_PLAIN_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 _JUNIT_TAGS = {"FAIL": "failure", "INCONCLUSIVE": "failure", "INCOMPLETE": "error"}
 
 
@@ -85,7 +86,7 @@ def _gate_row(result: Result) -> list[str]:
     return [
         "PASS" if words.outcome(result) == "PASS" else f"**{words.outcome(result)}**",
         _text(result.gate, 80),
-        _text(words.entry_name(result), 120),
+        _text(result.name, 120),
         " ".join(words.measured(result)).strip(),
         words.limit(result),
         ", ".join(note for note in notes if note),
@@ -98,7 +99,7 @@ def junit_xml(evidence: Evidence) -> str:
     for result in evidence.gates:
         fields = {"status", "estimate", "low", "high", "min", "max", "basis", "gate_on", "more_cases"}
         figures = result.model_dump(include=fields, exclude_none=True) | (result.counts or {})
-        case = _test_case(suite, f"visado.{result.gate}", words.entry_name(result), figures)
+        case = _test_case(suite, f"visado.{result.gate}", result.name, figures)
         _mark(case, result.status, result.message, result.detail or "")
     case = _test_case(suite, "visado", "verdict", {"status": evidence.verdict})
     _mark(case, evidence.verdict, evidence.summary, "\n".join(evidence.problems))
@@ -151,13 +152,4 @@ def _three(value: Cell) -> list[Cell]:
 def _csv_cell(value: Cell) -> Cell:
     if isinstance(value, str):
         return spreadsheet_text(words.printable(value))
-    return words.UNDEFINED if value is None else value
-
-
-def spreadsheet_text(text: str) -> str:
-    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first.
-
-    Removing one leading apostrophe always gives the text back.
-    """
-    guard = "'" if _FORMULA.match(text) and not _PLAIN_NUMBER.fullmatch(text) else ""
-    return guard + text
+    return UNDEFINED if value is None else value

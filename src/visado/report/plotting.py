@@ -18,7 +18,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import offset_copy
 
-from visado.evidence.records import Chart, Series
+from visado.exhibits.numbers import UNDEFINED, number
+from visado.exhibits.parts import Chart, Series
 from visado.report import words
 
 WIDTH = 252  # One column of a journal, and half of the printed report.
@@ -153,7 +154,7 @@ class Sheet:
             self._segments(np.c_[low, y, high, y][np.isfinite(x)], color=pen["color"], marker="|", mew=1)
             self._named(one.name, x, y, pen, joined=False)
             for place in y[np.isnan(x)]:
-                self._text(words.UNDEFINED, x0, place, 4, -3, color=MUTED)
+                self._text(UNDEFINED, x0, place, 4, -3, color=MUTED)
 
     def _extent(self, values: np.ndarray) -> list[float]:
         return [*values[np.isfinite(values)].tolist(), *([0, 1] if self.chart.unit_square else [])]
@@ -166,7 +167,7 @@ class Sheet:
         reach = 3 * (high - low) or math.inf
         marks = [(name, at) for name, at in self.chart.marks.items() if math.isfinite(at)]
         near = dict([(name, at) for name, at in marks if low - reach <= at <= high + reach][:MARKS])
-        if far := "; ".join(f"{name} at {words.number(at)}" for name, at in marks if name not in near):
+        if far := "; ".join(f"{name} at {number(at)}" for name, at in marks if name not in near):
             self.notes.append(f"Not drawn on this scale: {far}.")
         ticks = round_ticks([*values, *near.values()])
         x0, x1 = min(ticks), max(ticks)

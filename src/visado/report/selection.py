@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from visado.evidence.records import Cell, Experiment, Picture, Result, Table
+from visado.evidence.records import Experiment, Result
+from visado.exhibits.parts import Cell, Picture, Table
 from visado.report import words
 
 ROWS = 60

@@ -1,11 +1,11 @@
 """How verdicts, names and numbers are written, the same in every format."""
 
 import re
-from collections.abc import Iterable
 
-from visado.evidence.records import Cell, Interval, Result
+from visado.evidence.records import Result
+from visado.exhibits.numbers import UNDEFINED, bounds, number
+from visado.exhibits.parts import Cell, Interval
 
-UNDEFINED = "undefined"
 NO_MODEL = "No model file was judged"
 
 # The verdict as a decision, and what stands behind it.
@@ -51,38 +51,6 @@ def exactly(value: float) -> str:
     return repr(value).removesuffix(".0")
 
 
-def number(value: float | None, apart_from: Iterable[float] = ()) -> str:
-    """Three decimals or so, and more where rounding would land on a perfect 1 or across a limit."""
-    if value is None:
-        return UNDEFINED
-    size = abs(value)
-    if isinstance(value, int) or size == 0 or (2 <= size < 1e15 and value.is_integer()):
-        return f"{int(value):,}"
-    if size < 0.001 or size >= 1e15:
-        kind, digits = "g", 2
-    else:
-        kind, digits = "f", 3 - (size >= 10) - (size >= 100) - (size >= 1000)
-    landmarks = [1.0, *apart_from]
-    while any(_side(float(f"{value:.{digits}{kind}}"), mark) != _side(value, mark) for mark in landmarks):
-        if digits >= 9:
-            break
-        digits += 1
-    return f"{value:,.{digits}{kind}}"
-
-
-def _side(value: float, mark: float) -> int:
-    return (value > mark) - (value < mark)
-
-
-def bounds(interval: Interval, apart_from: Iterable[float] = ()) -> str:
-    if interval.low is None and interval.high is None:
-        return ""
-    ends = (interval.low, interval.high)
-    low, high = ("unbounded" if end is None else number(end, apart_from) for end in ends)
-    dash = " to " if "-" in low + high or None in ends else "\N{EN DASH}"
-    return f"({low}{dash}{high})"
-
-
 def cell(value: Cell) -> tuple[str, str]:
     """A table cell's text, and its interval if it has one."""
     if isinstance(value, Interval):
@@ -114,10 +82,6 @@ def measured(result: Result) -> tuple[str, str]:
     return number(result.estimate, limits(result)), bounds(result, limits(result))
 
 
-def entry_name(result: Result) -> str:
-    return result.metric if result.slice is None else f"{result.metric} [{result.slice}]"
-
-
 def outcome(result: Result) -> str:
     """The status, except that a tau at floor is left out, unless that leaves nothing to judge."""
-    return "NOT JUDGED" if result.at_floor and result.doubt is None else result.status
+    return "NOT JUDGED" if result.is_left_out else result.status

@@ -9,8 +9,9 @@ import numpy as np
 from scipy.special import bdtr
 
 from visado.datasets.cohort import Cohort
-from visado.plan.schema import Rule
-from visado.screening.rules import Scores, UndefinedError
+from visado.errors import UndefinedError
+from visado.plan.rule_spec import Rule
+from visado.screening.rules import Scores
 
 BOOTSTRAP_DRAWS = 1000
 CELLS_AT_ONCE = 250_000

@@ -1,30 +1,41 @@
-"""Applying a rule to the scores of a detector, or of a classifier used for screening."""
+"""Applying a rule to scores, whatever task they come from."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from visado.datasets.spelling import Vocabulary
-from visado.plan.schema import ModelSpec, Rule
-from visado.tasks.classification.probabilities import Probabilities
-from visado.tasks.detection.detections import Detections
-from visado.tasks.outputs import Outputs
+from visado.plan.rule_spec import Rule
 
 NO_THRESHOLD = 1.0  # What ships, and so what is judged, for a class that could not be calibrated.
 
 
-class UndefinedError(Exception):
-    """The data cannot support a figure. The message says why, and holds nothing private."""
+@dataclass(frozen=True)
+class Hits:
+    """Scores that may make an image positive, any number to an image."""
+
+    case: np.ndarray
+    label: np.ndarray
+    score: np.ndarray
+
+    def where(self, keep: np.ndarray) -> "Hits":
+        return Hits(self.case[keep], self.label[keep], self.score[keep])
 
 
 @dataclass(frozen=True)
 class Scores:
-    """The detections that can make an image positive. `found.label` indexes `classes`."""
+    """What a rule sees of a model's outputs. `found.label` indexes `classes`."""
 
     classes: tuple[str, ...]
-    found: Detections
+    found: Hits
     top: np.ndarray  # Images by classes: the highest score, or 0 for none.
+    countable: bool = False  # Whether `found` holds more than each class's highest score.
+
+    @classmethod
+    def of(cls, classes: tuple[str, ...], images: int, found: Hits, countable: bool = False) -> "Scores":
+        top = np.zeros((images, len(classes)))
+        np.maximum.at(top.reshape(-1), found.case.astype(np.int64) * len(classes) + found.label, found.score)
+        return cls(classes, found, top, countable)
 
     def counted(self, tau: np.ndarray) -> np.ndarray:
         """The number of detections at or above their class's tau, per image."""
@@ -66,47 +77,3 @@ def shipped(tau: np.ndarray) -> np.ndarray:
 
 def fixed_tau(rule: Rule, classes: tuple[str, ...]) -> np.ndarray:
     return np.array([rule.tau[name] if isinstance(rule.tau, dict) else rule.tau for name in classes], float)
-
-
-def score(outputs: Outputs, model: ModelSpec, positive: Collection[str], min_area: float) -> Scores:
-    if isinstance(outputs, Probabilities):
-        found = _as_one_detection_each(outputs, positive_classes(model, positive))
-    else:
-        found = _findings(outputs, model, min_area)
-    top = np.zeros((found.cases, len(model.findings)))
-    np.maximum.at(top.reshape(-1), found.case.astype(np.int64) * top.shape[1] + found.label, found.score)
-    return Scores(model.findings, found, top)
-
-
-def positive_classes(model: ModelSpec, positive: Collection[str]) -> np.ndarray:
-    """A mask of the classifier's classes that a dataset's `positive` names."""
-    known = Vocabulary(model.classes, indexed=True)
-    return np.isin(model.classes, [known.find(label) or label for label in positive])
-
-
-def unservable(rule: Rule, outputs: Outputs) -> str | None:
-    """Why stored predictions cannot serve this rule, if they cannot."""
-    if isinstance(outputs, Probabilities):
-        return None
-    if outputs.top_only and (rule.min_detections > 1 or rule.min_area > 0):
-        return "a wide table cannot serve min_detections or min_area; store one row per detection"
-    if outputs.box is None and rule.min_area > 0:
-        return "min_area needs the columns x1,y1,x2,y2"
-    return None
-
-
-def _as_one_detection_each(outputs: Probabilities, is_positive: np.ndarray) -> Detections:
-    images = len(outputs.values)
-    total = outputs.values[:, is_positive].sum(axis=1).clip(max=1)
-    return Detections(images, np.arange(images, dtype=np.int32), np.zeros(images, np.int32), total)
-
-
-def _findings(outputs: Detections, model: ModelSpec, min_area: float) -> Detections:
-    position = {name: at for at, name in enumerate(model.findings)}
-    label = np.array([position.get(name, -1) for name in model.classes], np.int32)[outputs.label]
-    keep = (label >= 0) & (outputs.score > 0)
-    if min_area:
-        assert outputs.box is not None
-        x1, y1, x2, y2 = outputs.box.T
-        keep &= np.subtract(x2, x1, dtype=float) * np.subtract(y2, y1, dtype=float) >= min_area
-    return replace(outputs, label=label, box=None).where(keep)

@@ -1,18 +1,13 @@
 """Which plan, if any, a pytest command line runs. Every pytest start-up imports this, so it stays light."""
 
-from __future__ import annotations
-
 import os
 from argparse import Namespace
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import pytest
-
-if TYPE_CHECKING:
-    from visado.session.run import PlanRun
 
 RUN_PLUGIN = "visado-run"
 PLAN_NAME = "thresholds.toml"
@@ -42,7 +37,7 @@ def likely_targets(options: Namespace, parser: pytest.Parser, args: list[str], s
     return [x for x in options.file_or_dir if x not in values or ".py" in x or (start / x).is_dir()]
 
 
-def current_run(request: pytest.FixtureRequest) -> PlanRun:
+def current_run(request: pytest.FixtureRequest) -> Any:
     if (run := request.config.pluginmanager.get_plugin(RUN_PLUGIN)) is None:
         pytest.skip("no visado plan is part of this run; name thresholds.toml too")
     return run

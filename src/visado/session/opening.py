@@ -2,33 +2,42 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
-from visado.analysis.screening import require_servable
+from visado.checks.check import checks_of
+from visado.checks.common import asking
+from visado.checks.planning import Checks, needs_of, parse_plan, validate
+from visado.checks.shipped import SHIPPED
 from visado.errors import DataError, ModelError, PlanError, VisadoError
-from visado.evidence.live import LiveStudy
+from visado.evidence.archive import Archive
 from visado.evidence.records import Evidence
-from visado.plan.load import parse_plan, read_document
-from visado.plan.schema import ModelSpec, Plan
-from visado.session.package import Archive
-from visado.verdict.registry import gate_type
+from visado.evidence.runner import Runner
+from visado.inference.passes import Source
+from visado.models.metadata import complete
+from visado.plan.load import read_document
+from visado.plan.schema import Plan
 
 
-def open_plan(path: Path, model: Path | None = None) -> Plan:
+def open_plan(path: Path, model: Path | None = None, checks: Checks = SHIPPED) -> Plan:
     """`model` is judged in place of the plan's own."""
     document = read_document(path)
     if model is not None:
         _swap_model(document, model)
-    return parse_plan(document, gate_type, path.parent, _complete)
+    return validate(parse_plan(document, checks, path.parent, complete))
 
 
-def check_stored_predictions(study: LiveStudy) -> None:
-    """A rule that stored predictions cannot serve is a fault of the plan. Bad data is left to the gates."""
-    for gate in study.plan.gates.values():
-        if gate.needs_outputs and study.plan.datasets[gate.dataset].predictions:
-            with suppress(DataError, ModelError):
-                for rule in gate.rules(study.plan):
-                    require_servable(study, gate.dataset, rule, study.outputs(gate.dataset))
+def open_runner(plan: Plan, cache: Path, progress: TextIO) -> Runner:
+    """With all that can show a fault of the plan before any inference. Bad data is left to the gates."""
+    runner = Runner(plan, needs_of(plan), cache, progress)
+    for gate in checks_of(plan).values():
+        with suppress(DataError, ModelError):
+            if gate.columns():  # Its entries are the column's values.
+                runner.cases(gate.dataset)
+            if gate.needs_outputs and plan.datasets[gate.dataset].predictions and (rules := gate.rules(plan)):
+                runner.recall(source := Source(gate.dataset))
+                for rule in rules:
+                    asking.require_servable(runner.store, source, rule)
+    return runner
 
 
 def read_previous(path: Path, reports: Path) -> tuple[Evidence, dict[str, Any]]:
@@ -51,11 +60,3 @@ def _swap_model(document: dict[str, Any], model: Path) -> None:
         raise PlanError(f"--visado-model: {model} is not a file")
     if isinstance(table, dict):
         document["model"] = table | {"path": str(model)}
-
-
-def _complete(spec: ModelSpec) -> ModelSpec:
-    if spec.path is None:
-        return spec
-    from visado.models.metadata import complete
-
-    return complete(spec)

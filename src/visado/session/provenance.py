@@ -4,26 +4,20 @@ import hashlib
 import platform
 import subprocess
 from datetime import UTC, datetime
-from importlib.metadata import distributions
 from pathlib import Path
 
 from visado.errors import ModelError
 from visado.evidence.records import ModelFile, Provenance
+from visado.inference.jobs import PIXEL_LIBRARIES
 from visado.models.machine import cpu_name
-from visado.plan.schema import ModelSpec, Plan
-from visado.versions import release
+from visado.models.metadata import file_hashes, read_info
+from visado.plan.model_spec import ModelSpec
+from visado.plan.schema import Plan
+from visado.tasks.registry import task_of
+from visado.versions import release, version_of
 
-PACKAGES = ("pytest", "numpy", "scipy", "pandas", "scikit-learn")
-MODEL_PACKAGES = (
-    "onnxruntime",
-    "onnxruntime-gpu",
-    "ai-edge-litert",
-    "opencv-python-headless",
-    "pyvips-binary",
-    "simplejpeg",
-    "pillow",
-    "pytest-benchmark",
-)
+PACKAGES = ("pytest", "numpy", "scipy", "pandas", "sklearn", "matplotlib")
+MODEL_PACKAGES = ("onnxruntime", "ai_edge_litert", "pytest_benchmark", *PIXEL_LIBRARIES)
 
 
 def provenance(plan: Plan, path: Path) -> Provenance:
@@ -34,7 +28,8 @@ def provenance(plan: Plan, path: Path) -> Provenance:
         "cpu": cpu_name(),
     }
     for name in PACKAGES + (MODEL_PACKAGES if models else ()):
-        environment.update((name, found.version) for found in distributions(name=name))
+        for owner in filter(None, (version_of(name) or "").split(", ")):
+            environment.update([owner.partition(" ")[::2]])
     return Provenance(
         started=datetime.now(UTC).isoformat(timespec="seconds"),
         visado=release(),
@@ -53,8 +48,6 @@ def model_files(plan: Plan) -> list[ModelFile]:
 def _model_file(role: str, spec: ModelSpec) -> ModelFile | None:
     if spec.path is None or spec.preprocess is None:
         return None
-    from visado.models.metadata import file_hashes, read_info
-
     try:
         hashes, size = file_hashes(spec.path), read_info(spec.path).size_bytes
     except ModelError:  # The gates report why. The file that failed them is still worth naming.
@@ -65,8 +58,7 @@ def _model_file(role: str, spec: ModelSpec) -> ModelFile | None:
         "classes": ", ".join(spec.classes),
         "providers": ", ".join(spec.providers),
     }
-    if not spec.is_classifier:
-        settings |= {"ignore": ", ".join(spec.ignore) or "none", "min_score": f"{spec.min_score:g}"}
+    settings |= task_of(spec).settings()
     steps = spec.preprocess.model_dump(mode="json", exclude_none=True)
     return ModelFile(
         role=role,

@@ -7,18 +7,21 @@ from pathlib import Path
 
 import tomli_w
 
-from visado.analysis import screening
-from visado.analysis.copies import sketch
-from visado.analysis.thresholds import describe_rule
-from visado.evidence.live import LiveStudy
+from visado.checks.common import asking
+from visado.checks.common.copies import sketch
+from visado.checks.common.thresholds import describe_rule
+from visado.evidence import views
+from visado.evidence.archive import PICTURES, write_archive
 from visado.evidence.records import Evidence
-from visado.evidence.store_files import study_files
+from visado.evidence.runner import Runner
+from visado.evidence.store import Store
+from visado.evidence.store_files import store_files
+from visado.exhibits.text import spreadsheet_text
 from visado.plan.load import redacted_toml
-from visado.report.exports import spreadsheet_text
+from visado.report.bundle import derived_files
 from visado.screening.rules import shipped
 from visado.session.folder import TABLE_LIST, replacing, write_texts
-from visado.session.package import PICTURES, covered, derived_files, write_archive
-from visado.verdict.entries import Ledger
+from visado.verdict.ledger import Ledger
 from visado.verdict.overview import usable_rules
 
 OPERATING_POINTS = """\
@@ -27,39 +30,42 @@ OPERATING_POINTS = """\
 """
 
 
-def publish(folder: Path, study: LiveStudy, ledger: Ledger, evidence: Evidence) -> None:
-    """report.html is already there."""
-    derived = derived_files(evidence, study.pictures)
+def publish(folder: Path, runner: Runner, ledger: Ledger, evidence: Evidence) -> None:
+    store = runner.store
+    derived = derived_files(evidence, store.pictures)
     verdict = evidence.model_dump_json(indent=1)
-    texts = {"verdict.json": verdict, "plan.toml": redacted_toml(study.plan), **derived}
+    texts = {"verdict.json": verdict, "plan.toml": redacted_toml(store.plan), **derived}
     members: dict[str, Iterable[bytes]] = {name: [text.encode()] for name, text in texts.items()}
-    if study.pictures:
-        members["pictures.json"] = [PICTURES.dump_json(study.pictures)]
+    if store.pictures:
+        members["pictures.json"] = [PICTURES.dump_json(store.pictures)]
+    measured = sorted((entry.key for entry in ledger.results), key=str)
+    data = store_files(store, {"measured": measured, "errors": ledger.errors, "problems": ledger.problems})
+    models = {model.role: model.files for model in evidence.provenance.models} if evidence.provenance else {}
     with replacing(folder / "evidence.zip") as file:
-        write_archive(file, members | study_files(study, ledger), covered(study, evidence))
+        write_archive(file, members | data, {"models": models, "images": store.known_digests})
 
     tables = {name: text for name, text in derived.items() if name.startswith("tables/")}
     files = {
         TABLE_LIST: "\n".join(tables),
         **tables,
-        **{name: derived[name] for name in ("summary.md", "junit.xml")},
+        **{name: derived[name] for name in ("report.html", "summary.md", "junit.xml")},
     }
-    if points := _operating_points(study):
+    if points := _operating_points(runner):
         files["operating_points.toml"] = OPERATING_POINTS + points
-    files |= {"private/.gitignore": "*\n", "private/cases.csv": _private_cases(study)}
+    files |= {"private/.gitignore": "*\n", "private/cases.csv": _private_cases(store)}
     write_texts(folder, files | {"verdict.json": verdict})
 
 
-def _operating_points(study: LiveStudy) -> str:
-    sections = []
-    for name in usable_rules(study):
-        rule = study.plan.rules[name]
+def _operating_points(runner: Runner) -> str:
+    sections, store = [], runner.store
+    for name in usable_rules(store):
+        rule = store.plan.rules[name]
         if rule.calibrate is None:
             continue
-        tau = shipped(screening.thresholds(study, rule).tau).tolist()
+        tau = shipped(asking.thresholds(store, rule).tau).tolist()
         table = rule.model_dump(exclude={"calibrate"}) | {
-            "tau": dict(zip(study.plan.model.findings, tau, strict=True)),
-            "fitted_on": sketch(study, rule.calibrate.on),
+            "tau": dict(zip(store.task.rule_classes, tau, strict=True)),
+            "fitted_on": sketch(runner, rule.calibrate.on),
         }
         sections.append(
             f"\n# {' '.join(describe_rule(rule).split())}\n{tomli_w.dumps({'rules': {name: table}})}"
@@ -67,19 +73,19 @@ def _operating_points(study: LiveStudy) -> str:
     return "".join(sections)
 
 
-def _private_cases(study: LiveStudy) -> str:
+def _private_cases(store: Store) -> str:
     """The key from the report's case names to the real ones. It stays out of the archive."""
     buffer = io.StringIO()
     writer = csv.writer(buffer)
     writer.writerow(["dataset", "case", "row", "id", "group", "label"])
-    for dataset, cases in study.known_cases.items():
+    for dataset, cases in store.known_cases.items():
         blank = [""] * len(cases)
-        named = dataset in study.known_digests or cases.paths is None
+        named = dataset in store.known_digests or cases.paths is None
         groups, labels = (
             blank if column is None else column.tolist() for column in (cases.groups, cases.labels)
         )
         texts = (map(spreadsheet_text, column) for column in (cases.ids, groups, labels))
-        names = study.case_names(dataset) if named else blank
+        names = views.case_names(store, dataset) if named else blank
         writer.writerows(
             zip([spreadsheet_text(dataset)] * len(cases), names, cases.rows.tolist(), *texts, strict=True)
         )

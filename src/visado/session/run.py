@@ -1,8 +1,7 @@
-"""The plugin that is registered for a run with a plan. It keeps the ledger, and ends in a verdict."""
+"""The plugin that is registered for a run with a plan. It collects the experiments, and ends in a verdict."""
 
 import os
 import traceback
-from collections import defaultdict
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -11,52 +10,46 @@ from typing import Any
 
 import pytest
 
+from visado.checks.check import checks_of
+from visado.checks.planning import Checks
 from visado.errors import PlanError, VisadoError
-from visado.evidence.live import LiveStudy
-from visado.evidence.records import Evidence, Findings, Result
+from visado.evidence.records import Evidence
+from visado.experiments.entries import required_entries
+from visado.experiments.marks import mark_of
 from visado.inference.cache import make_cache_folder
 from visado.report.document import render_document, render_page
-from visado.session import fixtures, folder
-from visado.session.collection import Experiment, PlanFile, data_folders, entry_id
-from visado.session.finishing import gather
-from visado.session.html import HtmlPage
+from visado.session import folder
+from visado.session.collection import Experiments, PlanFile, assign, data_folders, entry_id
+from visado.session.finishing import finish
+from visado.session.html import HtmlPage, own_page
 from visado.session.locate import ABORTED, only_looks
-from visado.session.opening import check_stored_predictions, open_plan, read_previous
+from visado.session.opening import open_plan, open_runner, read_previous
 from visado.session.provenance import model_files, provenance
 from visado.session.publish import publish
+from visado.session.recording import Recording
 from visado.session.terminal import closing_lines
-from visado.verdict import messages
-from visado.verdict.assemble import sure_failures
-from visado.verdict.entries import Entry, Ledger, required_entries
-from visado.verdict.judge import is_left_out, judge
+from visado.verdict.early import reason_to_stop
 
 INTERRUPTED = "The run was interrupted, or could not be collected."
 OTHER_FAILURE = "pytest reported a failure outside the gates."
 MODEL_REPLACED = "A model file was replaced during the run."
-CRASHED = "Its test ended in an error. The terminal gives the details."
-SAME_CAUSE = "not measured, for the reason given above"
 COLOURS = {"PASS": "green", "FAIL": "red"}
 
 
 class PlanRun:
-    study: LiveStudy
+    recording: Recording
 
     def __init__(self, config: pytest.Config, path: Path, reports: Path, cache: Path) -> None:
         self._config, self._path, self._reports, self._cache = config, path, reports, cache
-        self._ledger = Ledger()
-        self._entries: list[Entry] = []
-        self._judged_in: dict[str, dict[Entry, Result]] = defaultdict(dict)  # By test.
-        self._errors_shown: set[str] = set()
         self._closing: list[str] = []
         self._evidence = None if only_looks(config.option) else _unfinished()
         self._interrupted = False
         # While tests run, pytest captures the real one.
         self._progress = os.fdopen(os.dup(2), "w", errors="replace")
         config.add_cleanup(self._progress.close)
-        config.pluginmanager.register(fixtures)
-        self._page = None
-        if config.pluginmanager.has_plugin("html") and not only_looks(config.option):
-            self._page = HtmlPage(config, reports / "report.html")
+        page = own_page(config.option, config.invocation_params.dir)
+        self._page = page and HtmlPage(page)
+        if self._page:
             config.pluginmanager.register(self._page)
         if config.args_source is not config.ArgsSource.ARGS and not any(map(self._is_within, config.args)):
             config.args.insert(0, str(path))  # testpaths would leave the plan out.
@@ -64,10 +57,6 @@ class PlanRun:
     @property
     def passed(self) -> bool:
         return self._evidence is not None and self._evidence.verdict == "PASS"
-
-    def judge(self, test: str, entry: Entry, findings: Findings) -> Result:
-        result = self._judged_in[test][entry] = judge(self.study, entry, findings, self._entries.__contains__)
-        return result
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
@@ -95,34 +84,20 @@ class PlanRun:
         node = PlanFile.from_parent(
             parent, path=file_path, nodeid=_plan_id(self._path, self._config.rootpath)
         )
-        node.plan = self.study.plan
+        node.plan, node.assigned = self.recording.store.plan, self._assigned
         return node
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
-        if isinstance(experiment := metafunc.definition.parent, Experiment):
-            gates = self.study.plan.gates
-            entries = [entry for entry in self._entries if gates[entry.gate].check == experiment.name]
-            metafunc.parametrize("visado_entry", entries, ids=entry_id)
-
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(
-        self, item: pytest.Item, call: pytest.CallInfo[None]
-    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        report = yield
-        results = self._judged_in.get(item.nodeid, {})
-        missed = [result for result in results.values() if result.status != "PASS"]
-        error = call.excinfo.value if call.excinfo else None
-        # A test that recorded a PASS and then broke or skipped has not earned it.
-        if missed or any(map(is_left_out, results.values())) or (report.when == "call" and error is None):
-            self._ledger.measured.update(results)
-        elif error is not None:
-            self._ledger.measured.difference_update(results)
-        if report.failed and isinstance(error, VisadoError):
-            report.longrepr = SAME_CAUSE if str(error) in self._errors_shown else str(error)
-            self._errors_shown.add(str(error))
-        if isinstance(item.parent, Experiment):
-            self._note_experiment(item, report, error, missed)
-        return report
+        if isinstance(parent := metafunc.definition.parent, Experiments):
+            entries = parent.tests[metafunc.function]
+        elif mark := mark_of(metafunc.function):  # A user's own experiment judges custom gates.
+            plan, custom = self.recording.store.plan, self._assigned.get("custom", {}).get(None, [])
+            entries = [
+                entry for entry in custom if mark.fits(checks_of(plan)[entry.gate], entry.metric, plan)
+            ]
+        else:
+            return
+        metafunc.parametrize("visado_entry", entries, ids=entry_id, indirect=True)
 
     def pytest_keyboard_interrupt(self) -> None:
         self._interrupted = True  # Also by pytest.exit, whose exit code may be 0.
@@ -163,60 +138,51 @@ class PlanRun:
 
     def _open(self) -> None:
         options, start = self._config.option, self._config.invocation_params.dir
-        plan = open_plan(self._path, options.visado_model and start / options.visado_model)
+        plan = open_plan(self._path, options.visado_model and start / options.visado_model, self._checks())
         with suppress(OSError):
             make_cache_folder(self._cache)
-        self.study = LiveStudy(plan, self._cache, self._progress)
-        if options.maxfail == 1:
-            self.study.may_stop = lambda trial, dataset: bool(sure_failures(trial, dataset))
-        self._entries = required_entries(self.study)
-        check_stored_predictions(self.study)
+        runner = open_runner(plan, self._cache, self._progress)
+        runner.stop = reason_to_stop if options.maxfail == 1 else None
+        self._assigned = assign(runner.store, required_entries(runner.store))
         self._previous = options.visado_previous and read_previous(
             start / options.visado_previous, self._reports
         )
         self._provenance = provenance(plan, self._path)
         folders = data_folders(plan) | {self._reports.resolve(), self._cache.resolve()}
         self._not_tests = folders - set(self._path.resolve().parents)
-        if self._page:
-            self._page.title = plan.visado.title
+        self.recording = Recording(runner)
+        self._config.pluginmanager.register(self.recording)
+
+    def _checks(self) -> Checks:
+        checks: dict[str, Any] = {}
+        for offered in self._config.hook.pytest_visado_checks():
+            if twice := checks.keys() & offered.keys():
+                raise VisadoError(f"two plugins give a check named {min(twice)!r}; rename one")
+            checks |= offered
+        return checks
 
     def _is_within(self, argument: str) -> bool:
         return self._path.is_relative_to(self._config.invocation_params.dir / argument)
 
-    def _note_experiment(
-        self, item: Any, report: pytest.TestReport, error: BaseException | None, missed: list[Result]
-    ) -> None:
-        if self._page:
-            self._page.experiments.add(item.nodeid)
-        if missed and report.when == "call" and not report.skipped:
-            report.outcome = "failed"  # python -O removes the experiment's assertion.
-            report.longrepr = messages.with_detail(missed[0])
-        elif report.failed:
-            gate = item.callspec.params["visado_entry"].gate
-            self._ledger.errors[gate] = error.public if isinstance(error, VisadoError) else CRASHED
-
     def _conclude(self, status: int) -> Evidence:
+        runner, ledger = self.recording.runner, self.recording.ledger
         if self._interrupted or status in ABORTED:
-            self._ledger.problems.append(INTERRUPTED)
-        if model_files(self.study.plan) != self._provenance.models:
-            self._ledger.problems.append(MODEL_REPLACED)
-        conclude = partial(gather, self.study, self._ledger, self._provenance, self._previous)
+            ledger.problems.append(INTERRUPTED)
+        if model_files(runner.plan) != self._provenance.models:
+            ledger.problems.append(MODEL_REPLACED)
+        conclude = partial(finish, runner, ledger, self._provenance, self._previous)
         evidence = conclude()
         if evidence.verdict == "PASS" and status != pytest.ExitCode.OK:
-            self._ledger.problems.append(OTHER_FAILURE)
+            ledger.problems.append(OTHER_FAILURE)
             evidence = conclude()
         return evidence
 
     def _publish(self, evidence: Evidence) -> None:
-        closing = list(closing_lines(evidence, self.study, self._reports))
+        runner = self.recording.runner
+        closing = list(closing_lines(evidence, runner, self._reports))
         if self._page:
-            page = self._page.complete(render_document(evidence, self.study.pictures))
-        else:
-            page = render_page(evidence, self.study.pictures)
-        folder.write_texts(self._reports, {"report.html": page})
-        publish(self._reports, self.study, self._ledger, evidence)
-        if self._page:
-            self._page.copy_for_user(page)
+            self._page.complete(render_document(evidence, runner.store.pictures))
+        publish(self._reports, runner, self.recording.ledger, evidence)
         self._evidence, self._closing = evidence, closing
 
     @contextmanager

@@ -4,20 +4,24 @@ from collections.abc import Iterator
 from pathlib import Path
 from textwrap import indent
 
+from visado.checks.check import checks_of
 from visado.errors import some
-from visado.evidence.live import LiveStudy
-from visado.evidence.records import Cell, Evidence
+from visado.evidence import views
+from visado.evidence.records import Evidence
+from visado.evidence.runner import Runner
+from visado.exhibits.numbers import number
+from visado.exhibits.parts import Cell
 
 MOST_CASES = 5
 
 
-def closing_lines(evidence: Evidence, study: LiveStudy, folder: Path) -> Iterator[str]:
+def closing_lines(evidence: Evidence, runner: Runner, folder: Path) -> Iterator[str]:
     failing = {result.gate for result in evidence.gates if result.status in ("FAIL", "INCONCLUSIVE")}
-    shown = []
+    shown, store = [], runner.store
     for part in evidence.experiments:
         if part.gate in failing and part.worst and part.dataset and part.worst not in shown:
             shown.append(part.worst)
-            ids = dict(zip(study.case_names(part.dataset), study.cases(part.dataset).ids, strict=True))
+            ids = dict(zip(views.case_names(store, part.dataset), store.cases(part.dataset).ids, strict=True))
             rows = part.worst.rows[:MOST_CASES]
             filled = [
                 name
@@ -26,21 +30,24 @@ def closing_lines(evidence: Evidence, study: LiveStudy, folder: Path) -> Iterato
             ]
             yield f"{part.gate}: {part.worst.title.lower()} ({', '.join(filled[1:])})"
             yield from (f"  {ids[str(name)]}: {_cells(rest)}" for name, *rest in rows)
-    yield from study.notes
+    yield from runner.notes
+    for part in evidence.experiments:
+        if part.gate in failing and part.figures:
+            yield from checks_of(store.plan)[part.gate].private_notes(store)
     for cause in evidence.causes:
         yield f"{cause.gate}: likely cause: {cause.cause}\n  {cause.shown_by}\n  {cause.fix}"
         if cause.toml:
             yield indent(cause.toml.rstrip(), "    ")
     if unmeasured := dict.fromkeys(r.gate for r in evidence.gates if r.status == "INCOMPLETE"):
         yield f"Not fully measured: {some(unmeasured)}"
-    if any(study.plan.gates[name].check == "custom" for name in unmeasured):
+    if any(store.plan.gates[name].check == "custom" for name in unmeasured):
         yield "A custom gate is measured by a test of yours, in this run, that calls gate.record."
     yield from (evidence.history.weakened if evidence.history else [])
     yield from evidence.problems[1:]
-    if study.plan.model.path is None:
+    if store.plan.model.path is None:
         yield "No model file was judged: the verdict rests on stored predictions."
     yield f"Report: {folder / 'report.html'}"
 
 
 def _cells(cells: list[Cell]) -> str:
-    return ", ".join(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in cells if cell != "")
+    return ", ".join(number(cell) if isinstance(cell, float) else str(cell) for cell in cells if cell != "")

@@ -29,6 +29,11 @@ def values(counts: Counts, prevalence: float | None = None) -> dict[str, float]:
     return {name: float(metrics[name]) for name in METRICS}
 
 
+def tally(counts: Counts) -> dict[str, float]:
+    """The counts and the point values together."""
+    return {**counts._asdict(), **values(counts)}
+
+
 def estimates(
     truth: np.ndarray, predicted: np.ndarray, sampling: Sampling, prevalence: float | None = None
 ) -> dict[str, Estimate]:

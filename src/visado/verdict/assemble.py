@@ -1,18 +1,20 @@
-"""The evidence of a run, from its study and ledger. `visado verify` repeats exactly this."""
+"""The evidence of a run: the ledger's verdict, and around it what the store shows."""
 
-from typing import get_args
-
-from visado.errors import VisadoError
-from visado.evidence.records import Evidence, Experiment, Findings, Provenance, Status
-from visado.evidence.study import CUT_SHORT, Study
-from visado.plan.gate import Gate
+from visado.checks.check import Check, checks_of
+from visado.errors import UndefinedError, VisadoError
+from visado.evidence.records import Evidence, Experiment, Provenance, Result
+from visado.evidence.store import CUT_SHORT, Store
+from visado.exhibits.parts import Exhibits
+from visado.experiments.entries import REPORT, Entry, entries_of, sliced
+from visado.experiments.limits import undefined
+from visado.experiments.replay import figure_of
 from visado.verdict import messages
-from visado.verdict.entries import REPORT, Entry, Ledger, entries_of
 from visado.verdict.flow import case_flows
-from visado.verdict.judge import is_left_out, judge, unmeasured
+from visado.verdict.judge import figure_in, judge, unmeasured
+from visado.verdict.ledger import Ledger
 from visado.verdict.limitations import limitations
 from visado.verdict.overview import overview
-from visado.verdict.registry import findings_of
+from visado.verdict.statuses import worst_status
 
 NOT_RUN = "It was deselected, skipped or not reached."
 NOTHING_RELEASES = (
@@ -20,74 +22,60 @@ NOTHING_RELEASES = (
 )
 
 
-def assemble(study: Study, ledger: Ledger, provenance: Provenance) -> Evidence:
-    plan = study.plan
-    results, experiments = [], []
-    for gate in plan.gates.values():
-        entries = entries_of(study, gate)
-        findings = findings_of(study, gate) if ledger.measured.intersection(entries) else None
-        why_not = ledger.errors.get(gate.name, NOT_RUN)
-        results += [
-            judge(study, entry, findings, ledger.measured.__contains__)
-            if findings and entry in ledger.measured
-            else unmeasured(study, entry, why_not)
-            for entry in entries
-        ]
-        experiments.append(_experiment(gate, findings, why_not))
-    judged = [r for r in results if not is_left_out(r) and (r.metric, r.status) != (REPORT, "PASS")]
-    problems = [
-        *ledger.problems,
-        *([CUT_SHORT] if any(study.unseen(d) is not None for d in plan.datasets) else []),
-    ]
-    statuses = {result.status for result in judged} | ({"INCOMPLETE"} if problems else set())
-    if not any(gate.can_release and gate.limited for gate in plan.gates.values()):
-        statuses.add("INCONCLUSIVE")
+def assemble(store: Store, ledger: Ledger, provenance: Provenance) -> Evidence:
+    plan, gates = store.plan, checks_of(store.plan).values()
+    results = [_result(store, ledger, entry) for gate in gates for entry in entries_of(store, gate)]
+    judged = [r for r in results if not r.is_left_out and (r.metric, r.status) != (REPORT, "PASS")]
+    problems = [*ledger.problems, *{CUT_SHORT for name in plan.datasets if store.unseen(name) is not None}]
+    statuses = [result.status for result in judged]
+    if problems:
+        statuses.append("INCOMPLETE")
+    if not any(gate.can_release and gate.limited for gate in gates):
+        statuses.append("INCONCLUSIVE")
         problems.append(NOTHING_RELEASES)
-    verdict: Status = next((status for status in get_args(Status) if status in statuses), "INCOMPLETE")
-    across = overview(study, provenance)
+    verdict = worst_status(statuses)
+    experiments, across = [_experiment(store, ledger, gate) for gate in gates], overview(store, provenance)
+    limits = [*limitations(store, judged), *(x for part in [across, *experiments] for x in part.limitations)]
     return Evidence(
         verdict=verdict,
         summary=messages.summarise(verdict, judged, problems),
         title=plan.visado.title,
         gates=judged,
-        left_out=[result for result in results if is_left_out(result)],
+        left_out=[result for result in results if result.is_left_out],
         problems=problems,
         confidence=plan.visado.confidence,
         seed=plan.visado.seed,
-        datasets=case_flows(study),
+        datasets=case_flows(store),
         overview=across,
         experiments=experiments,
         statements=plan.evidence.model_dump(),
         methods=list(dict.fromkeys(method for part in experiments for method in part.methods)),
-        limitations=list(
-            dict.fromkeys(
-                [
-                    *limitations(study, judged),
-                    *(x for part in [across, *experiments] for x in part.limitations),
-                ]
-            )
-        ),
+        limitations=list(dict.fromkeys(limits)),
         provenance=provenance,
     )
 
 
-def sure_failures(study: Study, dataset: str) -> list[Entry]:
-    """The entries that fail on a pass not yet finished, whatever the remaining images give."""
-    failures = []
-    for gate in study.plan.gates.values():
-        if gate.refuses_early and gate.dataset == dataset and gate.min:
-            try:
-                findings = findings_of(study, gate)
-            except VisadoError:  # Its rule is calibrated on outputs that are not there yet.
-                continue
-            entries = entries_of(study, gate)
-            failures += [e for e in entries if judge(study, e, findings, lambda _: False).status == "FAIL"]
-    return failures
+def _result(store: Store, ledger: Ledger, entry: Entry) -> Result:
+    """As it was recorded. A PASS that leant on another entry stands only if that one was recorded too."""
+    if (result := ledger.results.get(entry)) is None:
+        return unmeasured(store.plan, entry, ledger.errors.get(entry.gate, NOT_RUN))
+    if result.status != "PASS" or not (result.needs or result.basis == "apparent"):
+        return result
+    recorded = ledger.results
+    return judge(store, entry, figure_in(result), lambda e: figure_in(recorded[e]) if e in recorded else None)
 
 
-def _experiment(gate: Gate, findings: Findings | None, why_not: str) -> Experiment:
+def _experiment(store: Store, ledger: Ledger, gate: Check) -> Experiment:
+    exhibits, problem = Exhibits(), ledger.errors.get(gate.name, NOT_RUN)
+    if any(entry.gate == gate.name for entry in ledger.results):
+        try:
+            exhibits, problem = _described(store, ledger, gate), ""
+        except UndefinedError as reason:
+            exhibits.answer, problem = str(undefined(store, Entry(gate.name, REPORT), reason).detail), ""
+        except VisadoError as error:
+            problem = error.public
     return Experiment(
-        **dict(findings or Findings()),
+        **dict(exhibits),
         gate=gate.name,
         check=gate.check,
         question=gate.question,
@@ -96,5 +84,18 @@ def _experiment(gate: Gate, findings: Findings | None, why_not: str) -> Experime
         requirement=gate.requirement,
         rationale=gate.rationale,
         report_only=gate.report_only,
-        problem=None if findings else why_not,
+        problem=problem or None,
     )
+
+
+def _described(store: Store, ledger: Ledger, gate: Check) -> Exhibits:
+    """Figures without a limit come from the same experiments as those with one."""
+    figures = ledger.own_figures.get(gate.name)
+    if figures is None:
+        shown = (
+            entry for name in [*gate.always_max, *gate.shown(store)] for entry in sliced(store, gate, name)
+        )
+        figures = [figure for entry in shown if (figure := figure_of(store, entry))]
+    exhibits = gate.describe(store, figures)
+    exhibits.figures = figures
+    return exhibits

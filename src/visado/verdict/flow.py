@@ -3,22 +3,21 @@
 import hashlib
 import json
 from collections import Counter
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from visado.evidence.records import CaseFlow
-from visado.evidence.study import Study
+from visado.evidence.store import ImageRules, Store
 
 
-def case_flows(study: Study) -> list[CaseFlow]:
-    return [_flow(study, name) for name in study.plan.datasets if name in study.known_cases]
+def case_flows(store: Store) -> list[CaseFlow]:
+    return [_flow(store, name) for name in store.plan.datasets if name in store.known_cases]
 
 
-def _flow(study: Study, name: str) -> CaseFlow:
-    dataset, cases = study.plan.datasets[name], study.cases(name)
+def _flow(store: Store, name: str) -> CaseFlow:
+    dataset, cases = store.plan.datasets[name], store.cases(name)
     ungradable = int(cases.ungradable.sum())
     return CaseFlow(
         dataset=name,
@@ -31,14 +30,14 @@ def _flow(study: Study, name: str) -> CaseFlow:
         groups=None if cases.groups is None else len(pd.unique(cases.groups)),
         unit=dataset.unit,
         labels={} if cases.labels is None else dict(sorted(Counter(cases.labels.tolist()).items())),
-        image_rules=study.observations.get(f"image rules of {name}", {}),
-        sha256=_content_hash(study, name),
+        image_rules=store.observed(ImageRules, name).images if store.holds(ImageRules, name) else {},
+        sha256=_content_hash(store, name),
     )
 
 
-def _content_hash(study: Study, name: str) -> str:
+def _content_hash(store: Store, name: str) -> str:
     """Covers the per-case data, so that an edit shows even where it moves no figure."""
-    cases = study.cases(name)
+    cases = store.cases(name)
     groups = None if cases.groups is None else pd.factorize(cases.groups)[0]
     parts: list[Any] = [
         cases.rows,
@@ -48,10 +47,10 @@ def _content_hash(study: Study, name: str) -> str:
         groups,
         *cases.columns.values(),
     ]
-    records = [outputs for source, outputs in study.known_outputs.items() if source.dataset == name]
+    records = [outputs for source, outputs in store.known_outputs.items() if source.dataset == name]
     for record in filter(None, [cases.boxes, *records]):
-        parts += [getattr(record, field.name) for field in fields(record)]
-    digest = hashlib.sha256(json.dumps(study.known_digests.get(name)).encode())
+        parts += record.content()
+    digest = hashlib.sha256(json.dumps(store.known_digests.get(name)).encode())
     for part in parts:
         if isinstance(part, np.ndarray) and part.dtype.kind in "biuf":
             digest.update(np.ascontiguousarray(part + 0.0, "<f8").data)  # Adding 0.0 turns -0.0 into 0.0.

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from visado.analysis import display
-from visado.evidence.records import Evidence, History, Table
+from visado.evidence.records import Evidence, History
+from visado.exhibits import display
+from visado.exhibits.parts import Table
 from visado.verdict.messages import subject
 
 Document = dict[str, Any]
@@ -14,10 +15,10 @@ NOT_WHAT_IS_MEASURED = {"min", "max", "gate_on", "report_only", "requirement", "
 
 def compare(before: Evidence, old_plan: Document, now: Evidence, new_plan: Document) -> History:
     """The plans are as archived, with every default spelled out."""
-    earlier = {(r.gate, r.metric, r.slice): r for r in before.gates}
+    earlier = {r.key: r for r in before.gates}
     rows: list[list[Any]] = []
     for result in now.gates:
-        old = earlier.pop((result.gate, result.metric, result.slice), None)
+        old = earlier.pop(result.key, None)
         was = old.estimate if old else None
         change = "" if was is None or result.estimate is None else result.estimate - was
         rows.append(

@@ -3,10 +3,11 @@
 from collections import Counter
 
 from visado.evidence.records import Result, Status
+from visado.exhibits.numbers import bounds, number
 
 
 def subject(result: Result) -> str:
-    return f"{result.gate}: {result.metric}" + ("" if result.slice is None else f" [{result.slice}]")
+    return f"{result.gate}: {result.name}"
 
 
 def nearest_limit(result: Result) -> float:
@@ -63,17 +64,8 @@ def _what_would_settle(result: Result) -> str:
 
 
 def _value(result: Result, limit: float, confidence: float) -> str:
-    def shown(value: float | None) -> str:
-        if value is None:
-            return "unbounded"
-        if result.exact and value == int(value):
-            return f"{value:.0f}"
-        # Enough decimals that a value never looks equal to a limit that it misses.
-        first = 3 if abs(value) < 10 else 1
-        return f"{value:.{next((n for n in range(first, 9) if round(value, n) != limit), first)}f}"
-
     if result.exact:
-        return shown(result.estimate)
-    between = "-" if result.low is not None and result.high is not None and result.low >= 0 else " to "
-    bounds = f"{shown(result.low)}{between}{shown(result.high)}"
-    return f"{shown(result.estimate)} ({confidence * 100:g}% CI {bounds})"
+        value = result.estimate or 0.0
+        return number(int(value) if value.is_integer() else value, [limit])
+    interval = bounds(result, [limit], "-").strip("()") or "unbounded"
+    return f"{number(result.estimate, [limit])} ({confidence * 100:g}% CI {interval})"

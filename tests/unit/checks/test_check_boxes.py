@@ -8,9 +8,9 @@ from checking import checked
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from visado.analysis import box_matches
 from visado.datasets.cases import TrueBoxes
 from visado.stats import average_precision
+from visado.tasks.detection import box_matches
 from visado.tasks.detection.detections import Detections
 
 CLASSES = ["spot", "bleed", "unlabelled"]

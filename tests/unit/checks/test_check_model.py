@@ -8,8 +8,8 @@ import pytest
 from checking import checked, refused
 from kit import COLOURS, save_colour_classifier
 
-from visado.checks.robustness import _worst
-from visado.evidence.records import Figure
+from visado.checks.robustness.perturbing import worst_of
+from visado.stats.estimate import UNDEFINED, Estimate
 
 
 def test_the_model_check_measures_the_file_and_always_holds_it_to_the_contract(project):
@@ -62,10 +62,9 @@ def test_robustness_judges_each_perturbation_at_its_worst_strength(project):
 
 
 def test_a_strength_without_bounds_hides_no_other():
-    unbounded = Figure(metric="mcc_drop", estimate=0, low=None, high=None)
-    worst = _worst([unbounded, Figure(metric="mcc_drop", estimate=0.5, low=0.4, high=0.6)])
-    assert (worst.estimate, worst.low, worst.high) == (0.5, 0.4, None)
-    assert _worst([Figure(metric="mcc_drop"), worst]).estimate is None
+    worst = worst_of([Estimate(0, np.nan, np.nan), Estimate(0.5, 0.4, 0.6)])
+    assert worst == pytest.approx((0.5, 0.4, np.nan), nan_ok=True)
+    assert np.isnan(worst_of([UNDEFINED, worst]).value)
 
 
 def test_a_model_that_gives_nan_on_black_is_found_again_and_again(project):

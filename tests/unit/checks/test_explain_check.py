@@ -12,14 +12,18 @@ import onnx
 import pytest
 from graphs import node, save
 
-from visado.checks import explanations
 from visado.checks.explanations.explainer import Explainer
+from visado.checks.explanations.explaining import Explained
+from visado.checks.planning import parse_plan, validate
+from visado.checks.shipped import SHIPPED
 from visado.errors import DataError, PlanError
-from visado.evidence.live import LiveStudy
-from visado.evidence.study import Study
+from visado.evidence.store import Store
 from visado.example import fundus
+from visado.experiments.entries import Entry
+from visado.experiments.replay import figure_of
+from visado.inference.passes import Source
 from visado.models.metadata import complete
-from visado.plan.load import parse_plan
+from visado.session.opening import open_runner
 
 SPOTS = {"red": (230, 40, 40), "green": (40, 230, 40)}
 OTHERS = [(40, 40, 230), (230, 230, 40), (230, 40, 230), (40, 230, 230), (230, 230, 230), (40, 40, 40)]
@@ -81,17 +85,22 @@ def plan_text(gate, resize="letterbox", settings="", dataset='boxes = "boxes"'):
     """
 
 
-def study_of(folder, text):
-    plan = parse_plan(tomllib.loads(text), lambda _: explanations.Gate, folder, complete)
-    return LiveStudy(plan, folder / "cache")
+def runner_of(folder, text):
+    plan = validate(parse_plan(tomllib.loads(text), SHIPPED, folder, complete))
+    return open_runner(plan, folder / "cache", None)
 
 
-def figures(study):
-    return {f.metric: f for f in explanations.measure(study, study.plan.gates["look"]).figures}
+def figures(runner):
+    runner.plan.gates["look"].gather(runner)
+    return replayed(runner.store)
+
+
+def replayed(store):
+    return {name: figure_of(store, Entry("look", name)) for name in store.plan.gates["look"].shown(store)}
 
 
 def measured(folder, gate, **options):
-    return figures(study_of(folder, plan_text(gate, **options)))
+    return figures(runner_of(folder, plan_text(gate, **options)))
 
 
 @pytest.fixture
@@ -114,10 +123,11 @@ def test_shuffled_weights_fail_pointing_where_the_intact_model_passes(spots, met
 def test_an_accurate_model_that_reads_a_watermark_is_exposed(tmp_path, method):
     draw(tmp_path, watermark=True)
     write_model(tmp_path, np.roll(READS_SPOTS, 2, axis=0))
-    study = study_of(tmp_path, plan_text(f'method = "{method}"\nimages = 8\nmin.pointing = 0.6'))
-    answers = np.take(list(SPOTS), study.outputs("spots").values.argmax(axis=1))
-    assert (answers == study.cases("spots").labels).all()
-    found = figures(study)
+    runner = runner_of(tmp_path, plan_text(f'method = "{method}"\nimages = 8\nmin.pointing = 0.6'))
+    runner.load(Source("spots"))
+    answers = np.take(list(SPOTS), runner.store.outputs(Source("spots")).values.argmax(axis=1))
+    assert (answers == runner.cases("spots").labels).all()
+    found = figures(runner)
     assert found["pointing"].estimate == 0 and found["faithfulness"].low > 0.1
 
 
@@ -157,9 +167,9 @@ def test_copies_of_one_image_give_no_interval(spots):
 def test_a_rare_label_is_sampled_as_often_as_a_common_one(spots):
     for path in sorted((spots / "images/green").iterdir())[2:]:
         path.unlink()
-    study = study_of(spots, plan_text('method = "grad-cam"\nimages = 4\nmin.faithfulness = 0', dataset=""))
-    figures(study)
-    labels = study.cases("spots").labels[study.observed("explanations of look")["cases"]]
+    runner = runner_of(spots, plan_text('method = "grad-cam"\nimages = 4\nmin.faithfulness = 0', dataset=""))
+    figures(runner)
+    labels = runner.cases("spots").labels[runner.store.observed(Explained, "look").cases]
     assert sorted(labels) == ["green", "green", "red", "red"]
 
 
@@ -172,14 +182,14 @@ def test_pointing_without_a_box_is_an_error(spots):
 
 def test_the_cache_and_the_archive_answer_without_the_model(spots, monkeypatch):
     text = plan_text("images = 3\nmin.stability = 0.5")
-    live = study_of(spots, text)
+    live = runner_of(spots, text)
     first = figures(live)
     monkeypatch.setattr(Explainer, "examine", None)
-    assert figures(study_of(spots, text)) == first
-    archived = Study(live.plan)
-    archived.known_cases, archived.known_digests = live.known_cases, live.known_digests
-    archived.observations = live.observations
-    assert figures(archived) == first
+    assert figures(runner_of(spots, text)) == first
+    store = live.store
+    assert (
+        replayed(Store(store.plan, store.known_cases, store.known_digests, {}, store.observations)) == first
+    )
 
 
 def test_a_moved_box_is_not_answered_from_the_cache(spots):
@@ -192,15 +202,15 @@ def test_a_moved_box_is_not_answered_from_the_cache(spots):
 def test_overlays_need_show_images_and_name_no_file(spots):
     (spots / "images/red/secret0.png").rename(spots / "images/green/secret0.png")
     gate = 'method = "grad-cam"\nimages = 6\nmin.faithfulness = 0'
-    hidden = study_of(spots, plan_text(gate, dataset=""))
-    shown = study_of(spots, plan_text(gate, settings="show_images = true", dataset=""))
-    assert figures(hidden) == figures(shown) and hidden.observations == shown.observations
-    assert not hidden.pictures
-    captions = [picture.caption for picture in shown.pictures["look"]]
+    hidden = runner_of(spots, plan_text(gate, dataset=""))
+    shown = runner_of(spots, plan_text(gate, settings="show_images = true", dataset=""))
+    assert figures(hidden) == figures(shown) and hidden.store.observations == shown.store.observations
+    assert not hidden.store.pictures
+    captions = [picture.caption for picture in shown.store.pictures["look"]]
     (error,) = (caption for caption in captions if caption.startswith("Confident error"))
     assert "labelled green. Grad-CAM for red" in error
     assert 4 <= len(captions) <= 5 and "secret" not in "".join(captions)
-    jpeg = np.frombuffer(base64.b64decode(shown.pictures["look"][0].jpeg), np.uint8)
+    jpeg = np.frombuffer(base64.b64decode(shown.store.pictures["look"][0].jpeg), np.uint8)
     assert cv2.imdecode(jpeg, cv2.IMREAD_COLOR).shape == (256, 512, 3)
 
 
@@ -217,14 +227,14 @@ def test_overlays_need_show_images_and_name_no_file(spots):
 )
 def test_a_gate_that_could_prove_nothing_is_refused(spots, gate, message):
     with pytest.raises(PlanError, match=message):
-        study_of(spots, plan_text(gate, dataset=""))
+        runner_of(spots, plan_text(gate, dataset=""))
 
 
 @pytest.mark.parametrize("change", [('"logits"', '"yolo-v8"'), ("model.onnx", "model.tflite")])
 def test_grad_cam_sends_detectors_and_tflite_to_lime(change):
     text = plan_text('method = "grad-cam"\nmin.faithfulness = 0').replace(*change)
     with pytest.raises(PlanError, match="LIME"):
-        parse_plan(tomllib.loads(text), lambda _: explanations.Gate)
+        validate(parse_plan(tomllib.loads(text), SHIPPED))
 
 
 def test_a_detector_is_explained_below_min_score_and_without_its_landmarks(spots):
@@ -247,9 +257,9 @@ def test_a_detector_is_explained_below_min_score_and_without_its_landmarks(spots
     text = text.replace('"logits"', '"yolo-v8"\nignore = ["blue"]').replace(
         '"red", "green"', '"red", "green", "blue"'
     )
-    study = study_of(spots, text)
-    assert figures(study)["pointing"].estimate == 1
-    assert all(0 < each["score"] < 0.05 for each in study.observed("explanations of look")["measures"])
+    runner = runner_of(spots, text)
+    assert figures(runner)["pointing"].estimate == 1
+    assert all(0 < each.score < 0.05 for each in runner.store.observed(Explained, "look").measures)
 
 
 def test_a_trained_detector_fails_pointing_once_its_weights_are_shuffled(tmp_path):
@@ -272,17 +282,17 @@ def test_a_trained_detector_fails_pointing_once_its_weights_are_shuffled(tmp_pat
     """
     model = onnx.load(Path(fundus.__file__).with_name("detector.onnx"))
     onnx.save(model, tmp_path / "model.onnx")
-    assert figures(study_of(tmp_path, text))["pointing"].low > 0.65
+    assert figures(runner_of(tmp_path, text))["pointing"].low > 0.65
     for weights in model.graph.initializer:
         if len(weights.dims) == 4:
             values = onnx.numpy_helper.to_array(weights)
             weights.CopyFrom(onnx.numpy_helper.from_array(rng.permuted(values), weights.name))
     onnx.save(model, tmp_path / "model.onnx")
-    assert figures(study_of(tmp_path, text))["pointing"].high < 0.65
+    assert figures(runner_of(tmp_path, text))["pointing"].high < 0.65
 
 
 def test_progress_is_shown(spots, monkeypatch):
     monkeypatch.setattr("visado.inference.progress.LOG_SECONDS", 0)
-    log, plan = io.StringIO(), study_of(spots, plan_text("images = 3\nmin.faithfulness = 0")).plan
-    figures(LiveStudy(plan, spots / "cache", log))
+    log, plan = io.StringIO(), runner_of(spots, plan_text("images = 3\nmin.faithfulness = 0")).plan
+    figures(open_runner(plan, spots / "cache", log))
     assert "explaining spots" in log.getvalue() and "2/3" in log.getvalue()

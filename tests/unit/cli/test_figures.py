@@ -8,7 +8,8 @@ import pytest
 from PIL import Image
 
 from visado.cli import main
-from visado.evidence.records import FORMAT, Chart, Evidence, Experiment, Series
+from visado.evidence.records import FORMAT, Evidence, Experiment
+from visado.exhibits.parts import Chart, Series
 
 FIRST, SECOND = Path("figures/01-my-gate-1-roc.png"), Path("figures/01-my-gate-2-up.png")
 

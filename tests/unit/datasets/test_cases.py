@@ -6,7 +6,9 @@ import pytest
 from visado.datasets.listing import list_folder
 from visado.datasets.reading import read_cases
 from visado.errors import DataError
-from visado.plan.schema import Dataset, ModelSpec
+from visado.plan.dataset_spec import Dataset
+from visado.plan.model_spec import ModelSpec
+from visado.tasks.registry import task_of
 
 DETECTOR = ModelSpec(classes=["lesion"])
 CLASSIFIER = ModelSpec(output="logits", classes=["rust", "Healthy", "blight"])
@@ -23,7 +25,7 @@ def read(tmp_path):
             keys["predictions"] = tmp_path
         else:
             keys["images"] = touch(tmp_path / "test", files)
-        return read_cases("d", Dataset(**keys), model, columns, labelled=labelled)
+        return task_of(model).read_cases("d", Dataset(**keys), columns, labelled)
 
     return read
 
@@ -196,4 +198,4 @@ def test_idrid(real_data, part, total, positives):
 def test_maize(real_data):
     counts = {"common_rust": 120, "gray_leaf_spot": 50, "healthy": 120, "northern_corn_leaf_blight": 120}
     model = ModelSpec(output="logits", classes=list(counts))
-    assert Counter(read_cases("d", Dataset(images=real_data / "maize/test"), model).labels) == counts
+    assert Counter(task_of(model).read_cases("d", Dataset(images=real_data / "maize/test")).labels) == counts

@@ -7,9 +7,11 @@ from visado.datasets import grids, predictions
 from visado.datasets.cases import Cases
 from visado.datasets.reading import read_cases
 from visado.errors import DataError
-from visado.plan.schema import Dataset, ModelSpec
+from visado.plan.dataset_spec import Dataset
+from visado.plan.model_spec import ModelSpec
 from visado.tasks.classification.stored import read_probabilities
 from visado.tasks.detection.stored import read_detections
+from visado.tasks.registry import task_of
 
 DETECTOR = ModelSpec(classes=["disc", "exudate", "bleed"], ignore=["disc"])
 LOGITS = ModelSpec(output="logits", classes=["well", "sick"])
@@ -197,7 +199,7 @@ def test_a_first_row_of_labels_is_not_lost_as_a_header(tmp_path):
     labels, stored = tmp_path / "labels.csv", tmp_path / "p.csv"
     labels.write_text("a,sikc\nb,well\n")
     stored.write_text("id,well,sick\na.png,1,0\nb.png,1,0\n")
-    cases = read_cases("d", Dataset(labels=labels, predictions=stored), PROBABILITIES)
+    cases = task_of(PROBABILITIES).read_cases("d", Dataset(labels=labels, predictions=stored))
     with pytest.raises(DataError, match="taken for a header, but 'a' is an image"):
         read_probabilities(stored, cases, PROBABILITIES)
 

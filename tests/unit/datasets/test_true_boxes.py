@@ -5,7 +5,8 @@ import pytest
 
 from visado.datasets.reading import read_cases
 from visado.errors import DataError
-from visado.plan.schema import Dataset, ModelSpec
+from visado.plan.dataset_spec import Dataset
+from visado.plan.model_spec import ModelSpec
 
 MODEL = ModelSpec(classes=["disc", "exudate", "bleed"], ignore=["disc"])
 

@@ -9,7 +9,7 @@ from onnx import helper, numpy_helper
 from visado.errors import ModelError
 from visado.models.metadata import complete, file_hashes, read_info
 from visado.models.pipeline import Model
-from visado.plan.schema import ModelSpec
+from visado.plan.model_spec import ModelSpec
 
 DETECT = {"author": "Ultralytics", "task": "detect", "names": {1: "b", 0: "a"}, "imgsz": [32, 64]}
 EXTERNAL = {"save_as_external_data": True, "location": "m.onnx.data", "size_threshold": 0}

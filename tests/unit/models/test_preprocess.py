@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from visado.errors import DataError, ModelError
-from visado.models.preprocess import place, resize, to_original, to_tensor
+from visado.images.placement import place, to_original
+from visado.models.preprocess import resize, to_tensor
 from visado.models.runtimes import Port
-from visado.plan.schema import Preprocess
+from visado.plan.model_spec import Preprocess
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 sides = st.integers(1, 300)

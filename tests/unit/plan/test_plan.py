@@ -5,11 +5,20 @@ import tomllib
 import pytest
 import tomli_w
 
+from visado.checks import planning
+from visado.checks.shipped import SHIPPED
 from visado.errors import PlanError
 from visado.plan import load
-from visado.plan.load import parse_plan, read_document, redacted_toml
-from visado.plan.schema import Calibrate, Dataset, Preprocess, Reference, Rule, Settings, Statements
-from visado.verdict.registry import check_names, gate_type
+from visado.plan.dataset_spec import Dataset
+from visado.plan.load import read_document, redacted_toml
+from visado.plan.model_spec import Preprocess, Reference
+from visado.plan.rule_spec import Calibrate, Rule
+from visado.plan.schema import Settings, Statements
+
+
+def parse_plan(document, folder=None):
+    return planning.validate(planning.parse_plan(document, SHIPPED, folder))
+
 
 PLAN = {
     "visado": {},
@@ -42,13 +51,13 @@ def changed(key, value):
 
 
 def test_a_reference_inherits_what_it_does_not_restate():
-    reference = parse_plan(PLAN, gate_type).references["released"]
+    reference = parse_plan(PLAN).references["released"]
     assert (reference.preprocess.resize, reference.preprocess.channels) == ("letterbox", "bgr")
     assert (reference.min_score, reference.path.name) == (0.1, "old.onnx")
 
 
 def test_the_only_dataset_need_not_be_named():
-    assert parse_plan(PLAN, gate_type).gates["screening"].dataset == "eyes"
+    assert parse_plan(PLAN).gates["screening"].dataset == "eyes"
 
 
 @pytest.mark.parametrize(
@@ -110,16 +119,16 @@ def test_the_only_dataset_need_not_be_named():
 )
 def test_a_mistake_is_named_with_its_fix(key, value, message):
     with pytest.raises(PlanError, match=re.escape(message)):
-        parse_plan(changed(key, value), gate_type)
+        parse_plan(changed(key, value))
 
 
 def test_paths_are_relative_to_the_plan_and_must_exist(tmp_path):
     for name in ("new.onnx", "old.onnx", "eyes"):
         (tmp_path / name).touch()
     with pytest.raises(PlanError, match=r"datasets\.eyes\.labels: .*eyes\.csv does not exist"):
-        parse_plan(PLAN, gate_type, tmp_path)
+        parse_plan(PLAN, tmp_path)
     (tmp_path / "eyes.csv").touch()
-    assert parse_plan(PLAN, gate_type, tmp_path).model.path == tmp_path / "new.onnx"
+    assert parse_plan(PLAN, tmp_path).model.path == tmp_path / "new.onnx"
 
 
 def test_a_plan_saved_on_windows_reads_the_same(tmp_path):
@@ -142,9 +151,9 @@ def test_an_unreadable_plan_names_the_cause(tmp_path, monkeypatch, content, mess
 def test_the_redacted_plan_keeps_the_limits_and_loses_the_names():
     document = changed("datasets.eyes.exclude", {"smith_left": "blurred"})
     document["visado"]["scheduler"] = "tcp://ward-7:8786"
-    text = redacted_toml(parse_plan(document, gate_type))
+    text = redacted_toml(parse_plan(document))
     assert not re.search(r"smith|ward-7|\.onnx|\.csv", text)
-    assert parse_plan(tomllib.loads(text), gate_type).gates == parse_plan(document, gate_type).gates
+    assert parse_plan(tomllib.loads(text)).gates == parse_plan(document).gates
 
 
 def test_the_reference_page_names_every_key_and_check(pytestconfig):
@@ -157,7 +166,7 @@ def test_the_reference_page_names_every_key_and_check(pytestconfig):
         Rule,
         Calibrate,
         Statements,
-        *map(gate_type, check_names()),
+        *(planning.check_type(SHIPPED, name) for name in SHIPPED),
     ]
-    names = {key for table in tables for key in table.model_fields} - {"name"} | set(check_names())
+    names = {key for table in tables for key in table.model_fields} - {"name"} | set(SHIPPED)
     assert sorted(name for name in names if f"`{name}`" not in page) == []

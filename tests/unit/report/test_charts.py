@@ -11,7 +11,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from visado.evidence.records import Chart, Evidence, Findings, Series
+from visado.evidence.records import Evidence
+from visado.exhibits.parts import Chart, Exhibits, Series
 from visado.report import plotting
 from visado.report.bundle import derived_files
 from visado.report.charts import chart_file, render_chart
@@ -110,7 +111,7 @@ def test_users_text_stays_as_typed(name):
 def test_a_chart_is_drawn_once_for_the_page_and_its_file(monkeypatch):
     drawn, plot = [], plotting.plot
     monkeypatch.setattr(plotting, "plot", lambda *arguments: drawn.append(arguments) or plot(*arguments))
-    overview = Findings(charts=[chart(Series(name="", x=[0, 1], y=[0, 1]), title="Only here")])
+    overview = Exhibits(charts=[chart(Series(name="", x=[0, 1], y=[0, 1]), title="Only here")])
     files = derived_files(Evidence(verdict="FAIL", summary="", overview=overview), {})
     assert len(drawn) == 1 and files["figures/00-overview-1-only-here.svg"] in files["report.html"]
 

@@ -13,22 +13,18 @@ from markdown_it import MarkdownIt
 from visado.evidence.records import (
     CaseFlow,
     Cause,
-    Chart,
     Evidence,
     Experiment,
-    Findings,
     History,
-    Interval,
     ModelFile,
-    Picture,
     Provenance,
     Result,
-    Series,
-    Table,
 )
+from visado.exhibits.parts import Chart, Exhibits, Interval, Picture, Series, Table
+from visado.exhibits.text import spreadsheet_text
 from visado.report import words
 from visado.report.document import render_document, render_page
-from visado.report.exports import junit_xml, spreadsheet_text, summary_markdown, table_csv
+from visado.report.exports import junit_xml, summary_markdown, table_csv
 
 HOSTILE = "\"'><script>alert(1)</script></style></title><img src=x onerror=alert(1)>{{ 7*7 }}\x00\r\x1b"
 
@@ -92,7 +88,7 @@ def everything(text):
         problems=[f"{text}!"],
         causes=[Cause(gate=text, cause=text, shown_by=text, fix=text, toml=text)],
         datasets=[CaseFlow(dataset=text, role=text, unit=text, sha256=text, **flow)],
-        overview=Findings(**found),
+        overview=Exhibits(**found),
         experiments=[experiment(worst=table, **found, **dict.fromkeys(named, text))],
         statements={text: text, "intended_use": None},
         methods=[text],

@@ -2,15 +2,17 @@
 
 import numpy as np
 import pytest
-from checking import cohort_of, lowest_within, scores_of, synthetic_scores
+from checking import cohort_of, lowest_within, scores_of, screened, synthetic_scores
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 from sklearn.metrics import roc_curve
 
-from visado.plan.schema import ModelSpec, Rule
+from visado.errors import UndefinedError
+from visado.plan.model_spec import ModelSpec
+from visado.plan.rule_spec import Rule
 from visado.screening.fitting import Calibrator, errors_allowed
-from visado.screening.rules import UndefinedError, score, shipped
+from visado.screening.rules import shipped
 from visado.tasks.detection.detections import Detections
 
 
@@ -126,7 +128,7 @@ def test_the_bootstrap_of_tau_equals_a_plain_loop_over_patients():
 def test_the_leading_detections_decide_as_all_of_them_do(depth):
     random = np.random.default_rng(depth)
     case, label = np.sort(random.integers(0, 100, 1500)), random.integers(0, 2, 1500)
-    scores = score(Detections(100, case, label, random.random(1500)), ModelSpec(classes=["a", "b"]), (), 0)
+    scores = screened(Detections(100, case, label, random.random(1500)), ModelSpec(classes=["a", "b"]), (), 0)
     images, rule = random.random(100) < 0.5, Rule(tau=0.5, min_detections=depth)
     leading = scores.leading(depth, images)
     assert len(leading.found.case) <= 2 * depth * images.sum()

@@ -2,17 +2,20 @@
 
 import numpy as np
 import pytest
-from checking import cohort_of, synthetic_scores
+from checking import cohort_of, screened, synthetic_scores
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.model_selection import StratifiedKFold
 
 from visado.datasets.folds import assign_folds
-from visado.plan.schema import ModelSpec, Rule
-from visado.screening.rules import UndefinedError, fixed_tau, score
+from visado.errors import UndefinedError
+from visado.plan.model_spec import ModelSpec
+from visado.plan.rule_spec import Rule
+from visado.screening.rules import fixed_tau
 from visado.tasks.classification.probabilities import Probabilities
 from visado.tasks.detection.detections import Detections
 from visado.tasks.detection.matching import score_differences
+from visado.tasks.registry import task_of
 
 MODEL = ModelSpec(classes=("spot", "disc", "bleed", "wool"), ignore=("disc",))
 LEVELS = st.sampled_from([0.05, 0.25, 0.2500001, 0.6, 1.0])
@@ -23,7 +26,7 @@ IMAGES = st.lists(
 )
 RULES = st.builds(
     Rule,
-    tau=LEVELS | st.fixed_dictionaries(dict.fromkeys(MODEL.findings, LEVELS)),
+    tau=LEVELS | st.fixed_dictionaries(dict.fromkeys(task_of(MODEL).rule_classes, LEVELS)),
     min_detections=st.integers(1, 3),
     min_classes=st.integers(1, 3),
     min_area=st.sampled_from([0, 4, 6]),
@@ -39,7 +42,7 @@ def detections(images):
 
 
 def by_loop(image, rule, off=None):
-    tau = rule.tau if isinstance(rule.tau, dict) else dict.fromkeys(MODEL.findings, rule.tau)
+    tau = rule.tau if isinstance(rule.tau, dict) else dict.fromkeys(task_of(MODEL).rule_classes, rule.tau)
     names = [
         name
         for label, level, width, height in image
@@ -52,15 +55,18 @@ def by_loop(image, rule, off=None):
 
 @given(IMAGES, RULES)
 def test_a_rule_decides_as_a_plain_loop_does(images, rule):
-    scores, tau = score(detections(images), MODEL, (), rule.min_area), fixed_tau(rule, MODEL.findings)
+    scores, tau = (
+        screened(detections(images), MODEL, (), rule.min_area),
+        fixed_tau(rule, task_of(MODEL).rule_classes),
+    )
     assert scores.decide(tau, rule).tolist() == [by_loop(image, rule) for image in images]
-    for off, decided in zip(MODEL.findings, scores.decide_without_each(tau, rule), strict=True):
+    for off, decided in zip(task_of(MODEL).rule_classes, scores.decide_without_each(tau, rule), strict=True):
         assert decided.tolist() == [by_loop(image, rule, off) for image in images]
 
 
 def test_a_classifier_screens_by_the_sum_of_its_positive_classes():
     model = ModelSpec(classes=("none", "mild", "severe"), output="probabilities")
-    scores = score(Probabilities(np.array([[0.4, 0.3, 0.3], [0.9, 0.1, 0]])), model, ["1", "Severe"], 0)
+    scores = screened(Probabilities(np.array([[0.4, 0.3, 0.3], [0.9, 0.1, 0]])), model, ["1", "Severe"], 0)
     assert scores.top[:, 0] == pytest.approx([0.6, 0.1])
 
 

@@ -4,8 +4,9 @@ from graphs import spec
 from scipy.special import expit, softmax
 
 from visado.errors import ModelError
-from visado.models import decoders
-from visado.models.pipeline import collect
+from visado.tasks.classification import logits as classifier
+from visado.tasks.detection import layouts
+from visado.tasks.registry import task_of
 
 SIZE = (100, 200)
 # One object at 20, 10, 60, 30, of the second of two classes, with score 0.8.
@@ -25,16 +26,16 @@ def batch(**outputs):
 
 
 def detect(output, rows, classes="ab", **keys):
-    return decoders.detections(spec(None, output, classes, **keys), batch(y=rows), SIZE)
+    return layouts.detections(spec(None, output, classes, **keys), batch(y=rows), SIZE)
 
 
 def classify(output, values, classes="abc"):
-    return decoders.probabilities(spec(None, output, classes), batch(y=values))
+    return classifier.probabilities(spec(None, output, classes), batch(y=values))
 
 
 @pytest.mark.parametrize("output", LAYOUTS)
 def test_every_layout_gives_the_same_detection(output):
-    rows = decoders.detections(spec(None, output, "ab"), batch(**LAYOUTS[output]), SIZE)
+    rows = layouts.detections(spec(None, output, "ab"), batch(**LAYOUTS[output]), SIZE)
     np.testing.assert_allclose(rows, [[20, 10, 60, 30, 0.8, 1]], rtol=1e-5)
 
 
@@ -45,7 +46,7 @@ def test_a_value_that_is_not_finite_is_refused_even_below_the_threshold(output, 
         raw = batch(**LAYOUTS[output])
         raw[name][0, -1, -1] = poison
         with pytest.raises(ModelError, match="NaN or infinity"):
-            decoders.detections(spec(None, output, "ab", min_score=1), raw, SIZE)
+            layouts.detections(spec(None, output, "ab", min_score=1), raw, SIZE)
 
 
 @pytest.mark.parametrize("declared", LAYOUTS)
@@ -53,7 +54,7 @@ def test_a_value_that_is_not_finite_is_refused_even_below_the_threshold(output, 
 def test_another_layout_or_class_count_is_refused(declared, actual):
     classes = "abcd" if declared == actual else "ab"
     with pytest.raises(ModelError, match="needs a float output of shape"):
-        decoders.detections(spec(None, declared, classes), batch(**LAYOUTS[actual]), SIZE)
+        layouts.detections(spec(None, declared, classes), batch(**LAYOUTS[actual]), SIZE)
 
 
 @pytest.mark.parametrize(
@@ -110,24 +111,24 @@ def test_a_raw_head_keeps_its_best_300():
 def test_detr_with_three_classes_tells_logits_from_boxes_by_name():
     logits, boxes = np.log([[0.1, 0.1, 0.7, 0.1]]), [[0.2] * 4]
     plan = spec(None, "detr", "abc")
-    assert decoders.detections(plan, batch(pred_boxes=boxes, logits=logits), SIZE)[0, 5] == 2
+    assert layouts.detections(plan, batch(pred_boxes=boxes, logits=logits), SIZE)[0, 5] == 2
     with pytest.raises(ModelError, match="output_name"):
-        decoders.detections(plan, batch(a=boxes, b=logits), SIZE)
+        layouts.detections(plan, batch(a=boxes, b=logits), SIZE)
     assert (
-        decoders.detections(spec(None, "detr", "abc", output_name="b"), batch(a=boxes, b=logits), SIZE)[0, 5]
+        layouts.detections(spec(None, "detr", "abc", output_name="b"), batch(a=boxes, b=logits), SIZE)[0, 5]
         == 2
     )
 
 
 def test_the_output_that_fits_is_read_and_a_choice_is_never_guessed():
     raw = {**batch(features=np.zeros(16), head=[0, 1]), "label": np.array([1])}
-    assert decoders.probabilities(spec(classes="ab"), raw) == pytest.approx(softmax([0, 1]))
+    assert classifier.probabilities(spec(classes="ab"), raw) == pytest.approx(softmax([0, 1]))
     raw |= batch(aux=[1, 0])
     with pytest.raises(ModelError, match=r"head, aux.*output_name"):
-        decoders.probabilities(spec(classes="ab"), raw)
-    assert decoders.probabilities(spec(classes="ab", output_name="aux"), raw).argmax() == 0
+        classifier.probabilities(spec(classes="ab"), raw)
+    assert classifier.probabilities(spec(classes="ab", output_name="aux"), raw).argmax() == 0
     with pytest.raises(ModelError, match="did you mean 'head'"):
-        decoders.probabilities(spec(classes="ab", output_name="heads"), raw)
+        classifier.probabilities(spec(classes="ab", output_name="heads"), raw)
 
 
 def test_logits_go_through_a_softmax_and_one_logit_through_a_sigmoid():
@@ -153,8 +154,8 @@ def test_probabilities_may_be_rounded_as_fp16_and_int8_round_them():
 
 def test_results_are_stacked_by_case():
     one, none = np.float32([[1, 2, 3, 4, 0.5, 1]]), np.empty((0, 6), np.float32)
-    found = collect(spec(None, "yolo-v8"), [one, none, np.vstack([one, one]), none], np.ones((4, 2)))
+    found = task_of(spec(None, "yolo-v8")).collect([one, none, np.vstack([one, one]), none], np.ones((4, 2)))
     assert (found.cases, found.case.tolist(), found.label.tolist()) == (4, [0, 2, 2], [1, 1, 1])
     assert (found.score.dtype, found.box[0].tolist()) == (np.float64, [1, 2, 3, 4])
-    assert collect(spec(None, "yolo-v8"), [], np.ones((0, 2))).cases == 0
-    assert collect(spec(), [np.ones(3) / 3] * 2, np.ones((2, 2))).values.shape == (2, 3)
+    assert task_of(spec(None, "yolo-v8")).collect([], np.ones((0, 2))).cases == 0
+    assert task_of(spec()).collect([np.ones(3) / 3] * 2, np.ones((2, 2))).values.shape == (2, 3)

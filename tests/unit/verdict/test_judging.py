@@ -5,8 +5,9 @@ import tomllib
 import pytest
 from checking import add_synthetic, checked, counts
 
-from visado.evidence.records import Figure, Result
-from visado.verdict.judge import status_of
+from visado.evidence.records import Result
+from visado.exhibits.parts import Figure
+from visado.verdict.statuses import status_of
 
 
 @pytest.mark.parametrize(

@@ -13,10 +13,11 @@ from visado.checks.explanations import maps, masking, quality, surrogates
 from visado.checks.explanations.maps import Map
 from visado.checks.explanations.overlay import overlay
 from visado.checks.explanations.recipe import Measures, Method, Recipe
-from visado.models import decoders, preprocess
+from visado.images.placement import place
 from visado.models.machine import usable_cores
 from visado.models.pipeline import Model
-from visado.plan.schema import ModelSpec
+from visado.plan.model_spec import ModelSpec
+from visado.tasks.raw import Raw
 
 if TYPE_CHECKING:
     from visado.checks.explanations.gradcam import GradCam
@@ -31,7 +32,6 @@ class Explainer:
         self.model = Model(spec, threads=1)
         self._grad_cams: dict[str | None, GradCam] = {}
         self.pool = ThreadPoolExecutor(usable_cores())
-        self._is_finding = np.isin(self.model.spec.classes, self.model.spec.findings)
 
     def __enter__(self) -> Self:
         self._limits = threadpool_limits(1, "blas")  # Idle BLAS threads spin on the workers' cores.
@@ -52,12 +52,7 @@ class Explainer:
         return {"measures": measures, "overlay": overlay(subject.resized, explained) if draw else None}
 
     def scores(self, resized: np.ndarray) -> np.ndarray:
-        """A classifier's probabilities, or a detector's one highest score before any threshold."""
-        raw = self._raw(resized)
-        if self.model.spec.is_classifier:
-            return decoders.probabilities(self.model.spec, raw)
-        found = decoders.candidates(self.model.spec, raw)
-        return np.array([found.score[self._is_finding[found.label]].max(initial=0)], np.float64)
+        return self.model.task.explained(self._raw(resized))
 
     def grad_cam(self, resized: np.ndarray, target: int, layer: str | None) -> Map:
         from visado.checks.explanations.gradcam import GradCam
@@ -65,12 +60,12 @@ class Explainer:
         tensor = self.model.feeds(self.model.tensor(resized))[self.model.port.name]
         if layer not in self._grad_cams:
             raw = self._raw(resized)
-            (scores,) = decoders.select(self.model.spec, raw)
+            (scores,) = self.model.task.select(raw)
             output = next(name for name in raw if raw[name] is scores)
             self._grad_cams[layer] = GradCam(self.model.info.files[0], tensor, output, layer)
         return maps.cells(self._grad_cams[layer](tensor, target, self.pool.map), *self.model.input_size)
 
-    def _raw(self, resized: np.ndarray) -> decoders.Raw:
+    def _raw(self, resized: np.ndarray) -> Raw:
         return self.model.named(self.model.run(self.model.tensor(resized)))
 
 
@@ -129,6 +124,6 @@ class Subject:
     def _as_seen(self, boxes: np.ndarray, relative: bool) -> np.ndarray:
         model = self._explainer.model
         assert model.spec.preprocess is not None  # The image could not have been resized without it.
-        at = preprocess.place(model.spec.preprocess, model.input_size, self.size)
+        at = place(model.spec.preprocess, model.input_size, self.size)
         fractions = boxes if relative else boxes / (self.size * 2)
         return fractions * ((at.width, at.height) * 2) + (at.left, at.top) * 2

@@ -17,7 +17,7 @@ from visado.errors import ModelError
 from visado.images.perturbations import perturb
 from visado.models.machine import usable_cores
 from visado.models.pipeline import Model
-from visado.plan.schema import ModelSpec
+from visado.plan.model_spec import ModelSpec
 
 SIZES = [(64, 64), (1, 1), (2, 3), (4096, 4), (4, 4096), (640, 480)]  # Width and height, simplest first.
 EXAMPLES = 40

@@ -9,7 +9,7 @@ from visado.datasets.cases import Cases
 from visado.datasets.predictions import PredictionTable, Rows
 from visado.datasets.spelling import fold_header
 from visado.errors import DataError
-from visado.plan.schema import ModelSpec
+from visado.plan.model_spec import ModelSpec
 from visado.tasks.classification.probabilities import Probabilities
 
 _SUM_TOLERANCE = 0.02  # Probabilities saved with two decimals miss 1 by about this much.

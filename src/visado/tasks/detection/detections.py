@@ -1,13 +1,18 @@
 """A detector's outputs on a dataset."""
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
+
+from visado.datasets.cases import CORNERS
+from visado.tasks.outputs import Columns, Outputs
 
 
 @dataclass(frozen=True)
-class Detections:
+class Detections(Outputs):
     """One row per kept detection, sorted by case. A case with none has no row."""
 
     cases: int
@@ -22,10 +27,58 @@ class Detections:
         box = None if self.box is None else self.box[keep]
         return replace(self, case=self.case[keep], label=self.label[keep], score=self.score[keep], box=box)
 
+    def highest(self, classes: np.ndarray) -> np.ndarray:
+        """Each image's highest score among the classes of this mask, or 0."""
+        kept = classes[self.label]
+        np.maximum.at(top := np.zeros(self.cases), self.case[kept], self.score[kept])
+        return top
+
+    def top_scores(self) -> np.ndarray:
+        return self.highest(np.ones(self.label.max(initial=0) + 1, bool))
+
+    def classes_given(self) -> int:
+        return int(self.label.max(initial=0)) + 1
+
     def of(self, cases: np.ndarray) -> Self:
-        """The detections of these ascending cases, which are numbered again from 0."""
         position = np.full(self.cases, -1, np.int32)
         position[cases] = np.arange(len(cases))
         kept = self.where(position[self.case] >= 0)
         sizes = None if self.sizes is None else self.sizes[cases]
         return replace(kept, cases=len(cases), case=position[kept.case], sizes=sizes)
+
+    def renamed(self, classes: Sequence[str], wanted: Sequence[str]) -> Self:
+        position = {name: at for at, name in enumerate(wanted)}
+        label = np.array([position.get(name, -1) for name in classes], np.int32)[self.label]
+        return replace(self, label=label).where(label >= 0)
+
+    def joined(self, images: pd.DataFrame, classes: Sequence[str]) -> pd.DataFrame:
+        """A row for each detection, and a blank one for an image with none."""
+        found = pd.DataFrame({"class": pd.Index(classes)[self.label], "score": self.score}, self.case)
+        if self.box is not None:
+            found[CORNERS] = self.box
+        return images.join(found).reset_index(drop=True)
+
+    def save(self, write: Callable[[str, Columns], str]) -> dict[str, Any]:
+        columns = {"case": self.case, "class": self.label, "score": self.score}
+        if self.box is not None:
+            columns |= dict(zip(CORNERS, self.box.T, strict=True))
+        entry = {"detections": write("outputs", columns), "cases": self.cases, "top_only": self.top_only}
+        if self.sizes is not None:
+            entry["sizes"] = write("sizes", dict(zip(("width", "height"), self.sizes.T, strict=True)))
+        return entry
+
+    @classmethod
+    def load(cls, entry: Mapping[str, Any], read: Callable[[str], pd.DataFrame]) -> Self:
+        table = read(entry["detections"])
+        return cls(
+            cases=entry["cases"],
+            case=table["case"].to_numpy(np.int32),
+            label=table["class"].to_numpy(np.int32),
+            score=table["score"].to_numpy(float),
+            box=table[CORNERS].to_numpy(np.float32) if "x1" in table else None,
+            sizes=read(entry["sizes"]).to_numpy() if "sizes" in entry else None,
+            top_only=entry["top_only"],
+        )
+
+    def content(self) -> list[Any]:
+        return [self.cases, self.case, self.label, self.score, self.box, self.sizes, self.top_only]

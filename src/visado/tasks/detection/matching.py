@@ -1,25 +1,22 @@
-"""How far apart two models' scores are, image by image."""
+"""How far a detector's boxes are from another's, or from the true ones, image by image."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
-from visado.tasks.classification.probabilities import Probabilities
+from visado.datasets.cases import TrueBoxes
 from visado.tasks.detection.detections import Detections
-from visado.tasks.outputs import Outputs
 
 SAME_BOX_IOU = 0.5
 FULL_LIST = 300
 
 
-def score_differences(first: Outputs, second: Outputs, min_score: float) -> np.ndarray:
+def score_differences(first: Detections, second: Detections, min_score: float) -> np.ndarray:
     """The largest score difference in each image.
 
     Boxes are matched first. One without a partner differs by its height above the lowest score that
     the other model could have listed.
     """
-    if isinstance(first, Probabilities):
-        assert isinstance(second, Probabilities)
-        return np.abs(first.values - second.values).max(axis=1)
-    assert isinstance(second, Detections)
     starts = [np.searchsorted(found.case, np.arange(found.cases + 1)) for found in (first, second)]
     return np.array(
         [
@@ -62,3 +59,23 @@ def box_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     a, b = first.T[:, :, None], second.T[:, None, :]
     shared = area(*np.maximum(a[:2], b[:2]), *np.minimum(a[2:], b[2:]))
     return shared / (area(*a) + area(*b) - shared).clip(min=1)
+
+
+def known_overlaps(
+    found: Detections, reference: Detections | None, true: TrueBoxes | None
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """By image: the IoU of each known box with the best detections, and the classes of both.
+
+    The known boxes are the reference's, or else the true ones.
+    """
+    assert found.box is not None and found.sizes is not None
+    for case, size in enumerate(found.sizes):
+        if reference is not None and reference.box is not None:
+            boxes, labels = reference.box[reference.case == case], reference.label[reference.case == case]
+        elif true is not None:
+            own = true.case == case
+            boxes, labels = true.box[own] * (np.tile(size, 2) if true.relative else 1), true.label[own]
+        else:
+            return
+        best = np.flatnonzero(found.case == case)[: 2 * len(boxes)]
+        yield box_iou(boxes, found.box[best]), labels, found.label[best]

@@ -9,7 +9,7 @@ from visado.datasets.cases import Cases
 from visado.datasets.predictions import NO_CLASS, PredictionTable, Rows
 from visado.datasets.sheets import Sheet
 from visado.errors import DataError, some
-from visado.plan.schema import ModelSpec
+from visado.plan.model_spec import ModelSpec
 from visado.tasks.detection.detections import Detections
 
 BOX = ("x1", "y1", "x2", "y2")

@@ -1,1 +1,0 @@
-"""What several checks share: outcomes of rules, their standing, and their tables."""

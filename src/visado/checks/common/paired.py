@@ -1,0 +1,123 @@
+"""Two sets of answers on the same images: which decisions flip, and what each metric loses."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from visado.checks.check import About
+from visado.checks.common import asking
+from visado.checks.common.bases import QuestionCheck
+from visado.evidence.runner import Runner
+from visado.evidence.store import Store, derived
+from visado.exhibits import display
+from visado.exhibits.parts import Table
+from visado.inference.passes import Source
+from visado.plan.schema import Plan
+from visado.stats.estimate import Sampling
+from visado.stats.metric import DROP, Sample, Support
+from visado.tasks.question import Answers, require_labels
+
+METHOD = (
+    "A drop is the reference's figure minus the candidate's, on the same images. Drops in a proportion have "
+    "Tango's score interval, and the others a paired bootstrap. Where no decision flips, a drop passes only "
+    "with the flip rate, on its exact bound."
+)
+FLIP_RATE = "flip_rate"
+MOST_FLIPS_LISTED = 1000
+
+
+@dataclass(frozen=True)
+class Pairing:
+    before: Answers[Any]
+    after: Answers[Any]
+    judged: np.ndarray
+
+    @property
+    def flipped(self) -> np.ndarray:
+        return self.before.decisions != self.after.decisions
+
+    @property
+    def sampling(self) -> Sampling:
+        return self.after.material.sampling
+
+    @cached_property
+    def samples(self) -> tuple[Sample, Sample]:
+        """An ungradable unit counts only where it flips: those on which both agree would dilute a drop."""
+        units = self.judged & (self.flipped | ~self.after.material.cohort.ungradable)
+        return self.after.paired(self.before, units)
+
+    @cached_property
+    def detail(self) -> str:
+        said = f"{self.after.material.name}: {self.flipped.sum()} of {len(self.flipped)} decisions flip"
+        if not self.flipped.any():
+            return said
+        counts = np.bincount(self.after.decisions[self.flipped])
+        return f"{said}, {counts.max()} of them to {self.after.name_of(counts.argmax())}"
+
+
+class PairedCheck(QuestionCheck):
+    @property
+    def needs_labels(self) -> bool:
+        return any(figure.endswith(DROP) for figure in self.limited)
+
+    def figures(self, plan: Plan) -> Collection[str]:
+        return [FLIP_RATE, *(name + DROP for name, metric in self.asks(plan).metrics.items() if metric.drops)]
+
+    def gather(self, runner: Runner) -> None:
+        if self.needs_labels:
+            require_labels(self.dataset, runner.cases(self.dataset))
+        if runner.cases(self.dataset).labels is not None:
+            super().gather(runner)
+        elif self.needs_outputs:
+            self.load_outputs(runner)
+
+    def pairing(self, store: Store, before: Source, after: Source) -> Pairing:
+        return _pairing(store, self, before, after)
+
+    def about_pairing(self, store: Store, figure: str, pairing: Pairing) -> About:
+        units = len(pairing.flipped)
+        if (metric := self.metric(figure, store.plan)) is None:
+            return {"support": Support(units, proportion=True), "detail": pairing.detail}
+        agree = metric.reads == "decisions" and not pairing.flipped[pairing.judged].any()
+        about = {"support": Support(units), "detail": pairing.detail, "needs": FLIP_RATE if agree else None}
+        return about | self.standing(store)
+
+    def shown(self, store: Store) -> Collection[str]:
+        """Without a truth there are no drops."""
+        question, cases = self.asks(store.plan), store.cases(self.dataset)
+        has_truth = (cases.positive if question.by_group else cases.labels) is not None
+        return [name for name in super().shown(store) if has_truth or not name.endswith(DROP)]
+
+
+@derived
+def _pairing(store: Store, gate: PairedCheck, before: Source, after: Source) -> Pairing:
+    old, new = gate.answers(store, before), gate.answers(store, after)
+    return Pairing(old, new, asking.judged_units(store, gate.dataset, new.material.cohort))
+
+
+def flipped_cases(pairing: Pairing, names: list[str]) -> Table | None:
+    """Newly missed positives come first, then other new errors."""
+    before, after, material = pairing.before, pairing.after, pairing.after.material
+    graded = ~material.cohort.ungradable & (after.truth is not None)
+    newly_wrong, newly_right = (graded & (each.decisions == after.truth) for each in (before, after))
+    missed = newly_wrong & after.missed()
+    flipped = np.flatnonzero(pairing.flipped)
+    order = flipped[np.lexsort((~missed[flipped], ~newly_wrong[flipped]))]
+    effects = np.select(
+        [missed, newly_wrong, newly_right], ["newly missed", "newly wrong", "newly right"], ""
+    )
+    rows = (
+        [
+            names[material.cohort.first_case[unit]],
+            "" if material.cases.labels is None else material.labels[unit],
+            before.name_of(before.decisions[unit]),
+            after.name_of(after.decisions[unit]),
+            effects[unit],
+        ]
+        for unit in order[:MOST_FLIPS_LISTED]
+    )
+    columns = ["label", "reference", "candidate", "effect"]
+    return display.listed_cases("Decisions that flipped", columns, rows, len(order))

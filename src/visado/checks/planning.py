@@ -1,0 +1,147 @@
+"""A whole plan: its gates as checks, what its tables require of each other, and what it needs computed."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from visado.checks.check import Check, checks_of
+from visado.checks.common.rule_keys import check_rule
+from visado.checks.common.standing import seen_before
+from visado.errors import PlanError, some
+from visado.evidence.runner import Needs
+from visado.inference.passes import Source
+from visado.plan.dataset_spec import Dataset
+from visado.plan.load import Document, as_table, parse_section, parse_without_gates
+from visado.plan.model_spec import ModelSpec, Reference
+from visado.plan.schema import Plan
+from visado.plan.validate import located, require_known
+from visado.tasks.registry import task_of
+
+Checks = Mapping[str, type[Check] | str]  # By the value of `check`: the class, or "module:Class".
+
+
+def check_type(checks: Checks, name: str) -> type[Check]:
+    require_known("check", name, checks)
+    kind = checks[name]
+    return resolve_name(kind) if isinstance(kind, str) else kind
+
+
+def parse_plan(
+    document: Document,
+    checks: Checks,
+    folder: Path | None = None,
+    complete: Callable[[Any], ModelSpec] = lambda spec: spec,
+) -> Plan:
+    plan = parse_without_gates(document, folder, complete)
+    tables = as_table(document.get("gates", {}), "gates")
+    gates = {name: _parse_gate(name, table, plan, checks) for name, table in tables.items()}
+    return plan.model_copy(update={"gates": gates})
+
+
+def needs_of(plan: Plan) -> dict[str, Needs]:
+    needs = {name: Needs(labels=dataset.is_binary) for name, dataset in plan.datasets.items()}
+    gates = [gate for gate in checks_of(plan).values() if gate.dataset]
+    calibrated_on = [rule.calibrate.on for rule in plan.rules.values() if rule.calibrate]
+    for name in {*calibrated_on, *(gate.dataset for gate in gates if gate.needs_outputs)}:
+        needs[name].sources.append(Source(name))
+        for other in seen_before(plan, name):
+            needs[name].fingerprints = needs[other].fingerprints = True
+    for gate in gates:
+        own = needs[gate.dataset]
+        references = (Source(gate.dataset, reference) for reference in gate.references())
+        own.sources = list(dict.fromkeys([*own.sources, *references]))
+        own.columns = list(dict.fromkeys([*own.columns, *gate.columns()]))
+        own.labels |= gate.needs_labels
+        for name in gate.fingerprinted():
+            needs[name].fingerprints = True
+    return needs
+
+
+def validate(plan: Plan) -> Plan:
+    with located("model"):
+        _check_model(plan.model)
+    for name, reference in plan.references.items():
+        with located(f"references.{name}"):
+            _check_reference(reference, plan)
+    for name, dataset in plan.datasets.items():
+        with located(f"datasets.{name}"):
+            _check_dataset(dataset, plan.model)
+    for name, rule in plan.rules.items():
+        with located(f"rules.{name}"):
+            check_rule(rule, plan)
+    for name, gate in checks_of(plan).items():
+        with located(f"gates.{name}"):
+            _check_gate(gate, plan)
+    if not any(gate.limited for gate in plan.gates.values()):
+        raise PlanError("no gate sets a limit, so nothing could fail; add `min` or `max` to a [gates.NAME]")
+    return plan
+
+
+def _parse_gate(name: str, table: Any, plan: Plan, checks: Checks) -> Check:
+    keys = as_table(table, f"gates.{name}")
+    with located(f"gates.{name}"):
+        if "name" in keys:
+            raise ValueError("unknown key 'name'; the table's header names the gate")
+        kind = check_type(checks, str(keys.get("check", "metrics")))
+        dataset = keys.get("dataset") or kind.default_dataset(plan)
+    return parse_section(kind, keys | {"name": name, "dataset": dataset}, None, ["gates", name])
+
+
+def _check_model(model: ModelSpec) -> None:
+    if model.path is not None and model.output is None:
+        raise ValueError("`output` is required, since the file's metadata does not give its layout")
+    if model.path is not None and model.preprocess is None:
+        raise ValueError("`preprocess.resize` is required: stretch, letterbox or center-crop")
+    if not model.classes:
+        why = "no metadata names them" if model.path else "there is no `path` to a model file that names them"
+        raise ValueError(f"`classes` is required, since {why}")
+    if len({name.strip().casefold() for name in model.classes}) < len(model.classes):
+        raise ValueError("`classes` names a class twice")
+    task_of(model).validate()
+    for name in model.ignore:
+        require_known("class", name, model.classes)
+
+
+def _check_reference(reference: Reference, plan: Plan) -> None:
+    if (reference.path is None) == (reference.predictions is None):
+        raise ValueError("give either `path` or `predictions`")
+    _check_model(reference)
+    if (own := task_of(reference).noun) != (other := task_of(plan.model).noun):
+        raise ValueError(f"a {' and a '.join(sorted([own, other]))} cannot be compared")
+    if differing := (set(reference.classes) ^ set(plan.model.classes)) - set(plan.model.ignore):
+        raise ValueError(
+            f"classes match by name, and only one of the two models has {some(sorted(differing))}"
+        )
+    if isinstance(reference.predictions, dict):
+        for name in reference.predictions:
+            require_known("dataset", name, plan.datasets)
+
+
+def _check_dataset(dataset: Dataset, model: ModelSpec) -> None:
+    if dataset.role != "training":
+        if dataset.predictions is None and model.path is None:
+            raise ValueError("give `predictions`, or `path` under [model]")
+        if dataset.predictions is not None and model.path is not None:
+            raise ValueError(
+                "stored `predictions` say nothing about the file under [model]; remove one of the two"
+            )
+    task_of(model).validate_dataset(dataset)
+
+
+def _check_gate(gate: Check, plan: Plan) -> None:
+    if gate.dataset:
+        require_known("dataset", gate.dataset, plan.datasets)
+    if gate.rule is not None:
+        require_known("rule", gate.rule, plan.rules)
+    if gate.report_only == bool(gate.limited):
+        raise ValueError("give either limits (`min`, `max`) or report_only = true")
+    for figure in gate.limited:
+        if figure not in gate.figures(plan):
+            raise ValueError(gate.why_not(figure, plan))
+    for figure, limit in [*gate.min.items(), *gate.max.items()]:
+        if abs(limit) > 1 and gate.is_fraction(figure, plan):
+            raise ValueError(f"{figure} is at most 1, so {limit:g} is no limit; write 2% as 0.02")
+        if gate.min.get(figure, limit) > gate.max.get(figure, limit):
+            raise ValueError(f"the `min` of {figure} is above its `max`")
+    gate.validate_in(plan)

@@ -1,0 +1,144 @@
+"""Tries every combination of some rule keys, and asks what the best one gains."""
+
+import itertools
+import math
+from collections.abc import Collection
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from visado.checks.check import About, Slice
+from visado.checks.common.bases import TuningCheck
+from visado.checks.common.rule_keys import check_rule
+from visado.checks.common.standing import standing
+from visado.checks.sweep import sweep_exhibits
+from visado.checks.sweep.points import Point, best_of, describe_setting, nested, try_point
+from visado.errors import UndefinedError
+from visado.evidence.store import Store, derived
+from visado.exhibits import display
+from visado.exhibits.numbers import number
+from visado.exhibits.parts import Exhibits, Figure
+from visado.plan import fields
+from visado.plan.fields import Count, Fraction, Number
+from visado.plan.rule_spec import Rule
+from visado.plan.schema import Plan
+
+MOST_POINTS = 2000
+SHOWN = ("tp", "fp", "fn", "tn", "sensitivity", "specificity", "mcc")
+METHOD = (
+    "A sweep's best point is chosen on the images it is scored on, so it is apparent. Its nested value "
+    "calibrates and chooses on the other folds, and is scored on the fold held out."
+)
+
+
+class Vary(fields.Section):
+    tau: list[Fraction | dict[str, Fraction]] | None = None
+    min_detections: list[Count] | None = None
+    min_classes: list[Count] | None = None
+    min_area: list[Annotated[Number, Field(ge=0)]] | None = None
+
+
+class SweepCheck(TuningCheck):
+    question = "Would another setting of the rule do better?"
+    experiments = "visado.suite.test_sweep"
+
+    vary: Vary
+    """Rule keys, each with a list of values. All combinations are tried."""
+    folds: Annotated[Count, Field(ge=2, le=100)] = 5
+    """For the nested cross-validation of the best point."""
+
+    @property
+    def varied(self) -> dict[str, list[Any]]:
+        return self.vary.model_dump(exclude_none=True)
+
+    def settings(self) -> list[dict[str, Any]]:
+        varied = self.varied
+        return [dict(zip(varied, values, strict=True)) for values in itertools.product(*varied.values())]
+
+    def rule_at(self, setting: dict[str, Any], plan: Plan) -> Rule:
+        return plan.rules[self.rule].model_copy(
+            update=setting | ({"calibrate": None} if "tau" in setting else {})
+        )
+
+    def figures(self, plan: Plan) -> Collection[str]:
+        return ["best_mcc", "mcc_gain"]
+
+    def rules(self, plan: Plan) -> list[Rule]:
+        return super().rules(plan) + [self.rule_at(setting, plan) for setting in self.settings()]
+
+    def validate_in(self, plan: Plan) -> None:
+        super().validate_in(plan)
+        if not self.varied or not 0 < math.prod(map(len, self.varied.values())) <= MOST_POINTS:
+            raise ValueError(f"`vary` must give between 1 and {MOST_POINTS} combinations")
+        for rule in self.rules(plan):
+            check_rule(rule, plan)
+
+    def points(self, store: Store) -> list[Point]:
+        return _try_all(store, self)[0]
+
+    def baseline(self, store: Store) -> Point:
+        """The rule that the best point must beat."""
+        return try_point(store, self.dataset, {}, store.plan.rules[self.against or self.rule], self.folds)
+
+    def about(self, store: Store, figure: str, part: Slice) -> About:
+        best, honest = best_of(self.points(store)), self._nested(store)
+        return {
+            "basis": "apparent",
+            "doubt": standing(store, self.dataset)["doubt"],
+            "tau": best.tau,
+            "counts": {key: best.values[key] for key in SHOWN[:4]},
+            "detail": f"{self.dataset}: the best point is {best.name}; "
+            f"nested cross-validation gives {number(honest['mcc'])}",
+        }
+
+    def describe(self, store: Store, figures: list[Figure]) -> Exhibits:
+        against, (points, unsupported) = self.against or self.rule, _try_all(store, self)
+        baseline, best, honest = self.baseline(store), best_of(points), self._nested(store)
+        summary = [
+            _row(f"rule {against}", baseline.values),
+            _row(f"best point: {best.name} (apparent)", best.values),
+            _row("best point (nested cross-validated)", honest),
+        ]
+        exhibits = Exhibits(
+            answer=f"The best point is {best.name}, with MCC {number(best.mcc)} (apparent) and "
+            f"{number(honest['mcc'])} under nested cross-validation. "
+            f"It gains {number(best.mcc - baseline.mcc)} on rule {against}.",
+            tables=[
+                display.records_table("Best point", summary),
+                display.records_table("Every point (apparent)", [_row(p.name, p.values) for p in points]),
+            ],
+            charts=[
+                sweep_exhibits.trade_off(points, best),
+                *sweep_exhibits.along_one_key(self.varied, points),
+            ],
+            limitations=unsupported,
+            methods=[METHOD],
+        )
+        if "min_area" in self.varied:
+            sweep_exhibits.add_by_area(store, self.dataset, points, exhibits)
+        else:
+            sweep_exhibits.add_score_against_count(store, self.dataset, against, exhibits)
+        return exhibits
+
+    def _nested(self, store: Store) -> dict[str, float]:
+        return nested(self.points(store)) or dict.fromkeys(SHOWN, np.nan)
+
+
+@derived
+def _try_all(store: Store, gate: SweepCheck) -> tuple[list[Point], list[str]]:
+    """The points in the plan's order, and why the others could not be calibrated."""
+    points, unsupported = {}, []
+    # By area, since the detections are filtered anew whenever it changes.
+    for at, setting in sorted(enumerate(gate.settings()), key=lambda pair: pair[1].get("min_area", 0)):
+        try:
+            points[at] = try_point(
+                store, gate.dataset, setting, gate.rule_at(setting, store.plan), gate.folds
+            )
+        except UndefinedError as error:
+            unsupported.append(f"{gate.name}: at {describe_setting(setting)}, {error}.")
+    return [points[at] for at in sorted(points)], unsupported
+
+
+def _row(name: str, values: dict[str, float]) -> dict[str, Any]:
+    return {"point": name} | {key: values[key] for key in SHOWN}

@@ -1,0 +1,112 @@
+"""evidence.zip: its files, and the manifest that covers them, the models and the images."""
+
+import hashlib
+import json
+import tomllib
+import zipfile
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO, Self
+
+from pydantic import TypeAdapter, ValidationError
+
+from visado.errors import VisadoError
+from visado.evidence.records import Evidence
+from visado.exhibits.parts import Picture
+
+ARCHIVE_FORMAT = 2
+MANIFEST = "manifest.json"
+MAX_UNPACKED_BYTES = 4_000_000_000
+MAX_FILES = 100_000
+
+Pictures = Mapping[str, Sequence[Picture]]
+PICTURES = TypeAdapter(dict[str, list[Picture]])
+
+
+def write_archive(target: BinaryIO, files: Mapping[str, Iterable[bytes]], outside: dict[str, Any]) -> None:
+    checksums = {}
+    with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, pieces in files.items():
+            digest = hashlib.sha256()
+            with archive.open(name, "w", force_zip64=name.startswith("data/outputs")) as member:
+                for piece in pieces:
+                    digest.update(piece)
+                    member.write(piece)
+            checksums[name] = digest.hexdigest()
+        archive.writestr(
+            MANIFEST, json.dumps({"format": ARCHIVE_FORMAT, "files": checksums, **outside}, indent=1)
+        )
+
+
+class Archive:
+    """An archive opened for reading. Nothing is ever unpacked to disk."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self._zip = zipfile.ZipFile(path)
+        except (OSError, zipfile.BadZipFile) as error:
+            raise VisadoError(
+                f"{path} is not an evidence archive ({error}); give reports/evidence.zip"
+            ) from None
+        self._members = [member for member in self._zip.infolist() if not member.is_dir()]
+        if len(self._members) > MAX_FILES or sum(m.file_size for m in self._members) > MAX_UNPACKED_BYTES:
+            raise VisadoError(
+                f"{path} unpacks to more than {MAX_UNPACKED_BYTES // 10**9} GB or {MAX_FILES} files"
+            )
+        try:
+            self.manifest = json.loads(self.read(MANIFEST))
+            self.format, self._checksums = int(self.manifest["format"]), dict(self.manifest["files"])
+        except (ValueError, KeyError, TypeError) as error:
+            raise VisadoError(f"{path}: {MANIFEST} is damaged ({error!r})") from None
+        if self.format > ARCHIVE_FORMAT:
+            raise VisadoError(f"{path} has format {self.format}, from a later release; upgrade pytest-visado")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._zip.close()
+
+    @property
+    def names(self) -> list[str]:
+        return [member.filename for member in self._members]
+
+    def read(self, name: str) -> bytes:
+        try:
+            return self._zip.read(name)
+        except KeyError:
+            raise VisadoError(f"{self.path}: {name} is missing") from None
+        except (zipfile.BadZipFile, zlib.error, RuntimeError, NotImplementedError, EOFError) as error:
+            raise VisadoError(f"{self.path}: {name} cannot be unpacked ({error})") from None
+
+    def checksum_faults(self) -> list[str]:
+        names = self.names
+        faults = [f"{name} is missing" for name in self._checksums.keys() - set(names)]
+        if len(set(names)) < len(names):
+            faults.append("two files in the archive have one name")
+        for name in set(names) - {MANIFEST}:
+            if name not in self._checksums:
+                faults.append(f"{name} is not in the manifest")
+            elif hashlib.sha256(self.read(name)).hexdigest() != self._checksums[name]:
+                faults.append(f"{name} does not match its checksum in the manifest")
+        return sorted(faults)
+
+    def evidence(self) -> Evidence:
+        try:
+            return Evidence.model_validate_json(self.read("verdict.json"))
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise VisadoError(
+                f"{self.path}: verdict.json is damaged at {fault['loc']}: {fault['msg']}"
+            ) from None
+
+    def plan(self) -> dict[str, Any]:
+        try:
+            return tomllib.loads(self.read("plan.toml").decode())
+        except ValueError as error:
+            raise VisadoError(f"{self.path}: plan.toml is damaged ({error})") from None
+
+    def pictures(self) -> Pictures:
+        return PICTURES.validate_json(self.read("pictures.json")) if "pictures.json" in self.names else {}

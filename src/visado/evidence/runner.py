@@ -1,0 +1,206 @@
+"""Fills a store: it reads the data and runs the models, once each."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, TextIO, TypeVar
+
+import numpy as np
+
+from visado.datasets.absent import present_beside_missing
+from visado.datasets.cases import Cases
+from visado.errors import DataError, VisadoError
+from visado.evidence import views
+from visado.evidence.store import CUT_SHORT, ImageRules, Observation, Store
+from visado.images.decoding import decode, read_bytes
+from visado.inference.cache import content_key
+from visado.inference.engine import Engine
+from visado.inference.jobs import Predict
+from visado.inference.passes import Pass, Source
+from visado.inference.progress import Progress
+from visado.models.machine import cpu_kind, keep_opencv_serial
+from visado.models.sources import predictor_on
+from visado.plan.schema import Plan
+from visado.tasks.outputs import Outputs
+from visado.versions import release
+
+T = TypeVar("T")
+Observed = TypeVar("Observed", bound=Observation)
+
+Stop = Callable[[Store, str], str | None]  # Given the store so far and a dataset: why its pass may end.
+
+
+@dataclass
+class Needs:
+    """What all the gates need of one dataset, so that one reading and one pass serve them."""
+
+    sources: list[Source] = field(default_factory=list)
+    columns: list[str] = field(default_factory=list)
+    labels: bool = False
+    fingerprints: bool = False
+
+
+class Runner:
+    """Whatever fails, fails once: asking again raises the same error, and runs nothing."""
+
+    def __init__(self, plan: Plan, needs: Mapping[str, Needs], cache: Path, progress: TextIO | None) -> None:
+        self.plan, self.store, self.cache_folder = plan, Store(plan), cache
+        self.notes: list[str] = []  # For the terminal only, so they may name files.
+        self.stop: Stop | None = None
+        self.fixture: Callable[[str], Any] | None = None  # Gives a fixture of the test in progress.
+        self._needs, self._progress = needs, progress
+        self._engine = Engine(cache, plan.visado, progress)
+        self._passes: dict[str, Pass] = {}
+        self._failures: dict[Hashable, VisadoError] = {}
+
+    def cases(self, dataset: str) -> Cases:
+        if dataset not in self.store.known_cases:
+            with self._failing_once(dataset):
+                self.store.known_cases[dataset] = self._list(dataset)
+        return self.store.cases(dataset)
+
+    def scan(self, dataset: str) -> None:
+        """Its cases and, where it has images, their digests."""
+        if self.cases(dataset).paths is not None:
+            self.whole_pass(dataset)
+
+    def load(self, *sources: Source) -> None:
+        """Sources of one dataset and sample."""
+        dataset, sample = sources[0].dataset, sources[0].sample
+        self.scan(dataset)
+        if rest := [source for source in sources if not self.recall(source)]:
+            with self._failing_once(tuple(rest)):
+                self._run(dataset, rest, sample)
+
+    def recall(self, source: Source) -> bool:
+        """Whether its outputs are in the store, once any that need no image have been put there."""
+        if source not in self.store.known_outputs:
+            name = source.dataset
+            with self._failing_once(source):
+                predictor = predictor_on(self.plan, name, source.reference)
+                outputs = predictor.recall(self.cases(name), self.plan.datasets[name].exclude)
+            if outputs is not None:
+                self.store.known_outputs[source] = self._in_class_order(source, outputs)
+        return source in self.store.known_outputs
+
+    def observe(self, kind: type[Observed], take: Callable[[], Observed], *subject: str) -> Observed:
+        if not self.store.holds(kind, *subject):
+            with self._failing_once((kind, *subject)):
+                self.store.record(take(), *subject)
+        return self.store.observed(kind, *subject)
+
+    def whole_pass(self, dataset: str) -> Pass:
+        """The one pass over a dataset's images. It does the work of every gate, so each is decoded once."""
+        with self._failing_once((Pass, dataset)):
+            if dataset not in self._passes:
+                needs = self._needs[dataset]
+                sources = [source for source in needs.sources if not self.recall(source)]
+                done = self._passes[dataset] = self._run(
+                    dataset, sources, None, needs.fingerprints, self.stop
+                )
+                self.store.known_digests[dataset] = done.digests
+                self.store.record(ImageRules(images=Counter(done.image_rules)), dataset)
+                if done.stopped:
+                    raise VisadoError(done.stopped, CUT_SHORT)
+        return self._passes[dataset]
+
+    def fingerprints(self, dataset: str) -> np.ndarray:
+        done = self.whole_pass(dataset)
+        if not done.fingerprints:
+            done.fingerprints = self._run(dataset, [], None, fingerprints=True).fingerprints
+        return np.array(done.fingerprints)
+
+    def pixels(self, dataset: str, cases: Sequence[int] | np.ndarray) -> Iterator[np.ndarray]:
+        keep_opencv_serial()  # As in a pass, so that timings do not depend on whether one ran.
+        return self._read(dataset, cases, lambda data: decode(data).pixels)
+
+    def file_digests(self, dataset: str, cases: Sequence[int] | np.ndarray) -> list[str]:
+        """The digests of a few cases, without a pass over all."""
+        return list(self._read(dataset, cases, lambda data: hashlib.sha256(data).hexdigest()))
+
+    def order(self, dataset: str) -> np.ndarray:
+        self.cases(dataset)
+        return views.order(self.store, dataset)
+
+    def counted(self, title: str, cases: Collection[int]) -> Iterator[int]:
+        """The cases, while the screen shows how many are done."""
+        with closing(Progress(self._progress, title, len(cases))) as progress:
+            for done, case in enumerate(cases, 1):
+                yield case
+                progress.show(done)
+
+    def remember(self, parts: Sequence[Any], compute: Callable[[], Any]) -> Any:
+        """A JSON value about the candidate, cached on disk under its identity, this release and `parts`."""
+        key = content_key(Predict(self.plan.model).key(cpu_kind()), release(), parts)
+        with closing(self._engine.cache) as cache:
+            return json.loads(cache.fetch(key, lambda: json.dumps(compute()).encode()))
+
+    @contextmanager
+    def _failing_once(self, work: Hashable) -> Iterator[None]:
+        if work in self._failures:
+            raise self._failures[work]
+        try:
+            yield
+        except VisadoError as error:
+            self._failures[work] = error
+            raise
+
+    def _list(self, name: str) -> Cases:
+        dataset, needs = self.plan.datasets[name], self._needs[name]
+        try:
+            return self.store.task.read_cases(name, dataset, needs.columns, needs.labels)
+        except DataError as missing:
+            # One message names the missing and the damaged images, so that one round of repairs is enough.
+            try:
+                if paths := present_beside_missing(name, dataset):
+                    list(self._engine.run(name, paths, range(len(paths)), []))
+            except DataError as damaged:
+                raise DataError(f"{missing}\n{damaged}") from None
+            raise
+
+    def _paths(self, dataset: str) -> list[Path]:
+        paths = self.cases(dataset).paths
+        assert paths is not None
+        return paths
+
+    def _read(
+        self, dataset: str, cases: Sequence[int] | np.ndarray, use: Callable[[bytes], T]
+    ) -> Iterator[T]:
+        for path in (self._paths(dataset)[case] for case in cases):
+            try:
+                yield use(read_bytes(path))
+            except DataError as error:
+                raise DataError(f"{path}: {error}") from None
+
+    def _run(
+        self,
+        dataset: str,
+        sources: list[Source],
+        sample: int | None,
+        fingerprints: bool = False,
+        stop: Stop | None = None,
+    ) -> Pass:
+        work, store = Pass(self.plan, self._paths(dataset), sources, fingerprints), self.store
+        cases = views.sampled(store, dataset, sample)
+
+        def outputs() -> dict[Source, Outputs]:
+            return {source: self._in_class_order(source, own) for source, own in work.outputs(cases).items()}
+
+        def look() -> str | None:
+            digests = store.known_digests | {dataset: work.digests}
+            so_far = replace(store, known_digests=digests, known_outputs=store.known_outputs | outputs())
+            return stop and stop(so_far, dataset)
+
+        work.run(self._engine, dataset, self.order(dataset)[:sample], stop and look)
+        store.known_outputs |= outputs()
+        work.forget_outputs()
+        self.notes += [trouble for trouble in self._engine.troubles if trouble not in self.notes]
+        return work
+
+    def _in_class_order(self, source: Source, outputs: Outputs) -> Outputs:
+        own, wanted = self.plan.spec(source.reference).classes, self.plan.model.classes
+        return outputs if own == wanted else outputs.renamed(own, wanted)

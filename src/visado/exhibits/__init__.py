@@ -1,0 +1,1 @@
+"""Figures, tables and charts as plain records, and how their numbers are written."""

@@ -1,0 +1,45 @@
+"""How numbers are written, the same in every sentence, table and format."""
+
+import math
+from collections.abc import Iterable, Mapping
+
+from visado.exhibits.parts import Interval
+
+UNDEFINED = "undefined"
+
+
+def number(value: float | None, apart_from: Iterable[float] = ()) -> str:
+    """Three decimals or so, and more where rounding would land on a perfect 1 or across a limit."""
+    if value is None or not math.isfinite(value):
+        return UNDEFINED
+    size = abs(value)
+    if isinstance(value, int) or size == 0 or (2 <= size < 1e15 and value == int(value)):
+        return f"{int(value):,}"
+    if size < 0.001 or size >= 1e15:
+        kind, digits = "g", 2
+    else:
+        kind, digits = "f", 3 - (size >= 10) - (size >= 100) - (size >= 1000)
+    landmarks = [1.0, *apart_from]
+    while any(_side(float(f"{value:.{digits}{kind}}"), mark) != _side(value, mark) for mark in landmarks):
+        if digits >= 9:
+            break
+        digits += 1
+    return f"{value:,.{digits}{kind}}"
+
+
+def _side(value: float, mark: float) -> int:
+    return int(value > mark) - int(value < mark)
+
+
+def bounds(interval: Interval, apart_from: Iterable[float] = (), dash: str = "\N{EN DASH}") -> str:
+    if interval.low is None and interval.high is None:
+        return ""
+    ends = (interval.low, interval.high)
+    low, high = ("unbounded" if end is None else number(end, apart_from) for end in ends)
+    return f"({low}{' to ' if '-' in low + high or None in ends else dash}{high})"
+
+
+def describe_tau(tau: float | Mapping[str, float]) -> str:
+    if isinstance(tau, Mapping):
+        return ", ".join(f"{name} {value:.4g}" for name, value in tau.items())
+    return f"{tau:g}"

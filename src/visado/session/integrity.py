@@ -1,0 +1,82 @@
+"""Whether an archive agrees with itself. No statistic has a part in this, so it holds in every release."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from visado.evidence.archive import MANIFEST, Archive
+from visado.evidence.records import Evidence, Result
+from visado.evidence.store_files import INDEX, OBSERVATIONS
+from visado.report.bundle import derived_files
+from visado.verdict.assemble import NOTHING_RELEASES
+from visado.verdict.messages import subject
+from visado.verdict.statuses import doubted_status, worst_status
+from visado.versions import release, version_of
+
+OWN_FILES = (MANIFEST, "verdict.json", "plan.toml", "pictures.json", INDEX, OBSERVATIONS)
+
+
+def integrity_faults(archive: Archive, stored: Evidence) -> Iterator[str]:
+    yield from _statuses(stored)
+    yield from _limits(stored, archive.plan())
+    data = set(re.findall(r'"(data/[^"]+)"', archive.read(INDEX).decode()))
+    drawn = derived_files(stored, archive.pictures()) if _is_drawn_alike(stored) else None
+    for name in archive.names:
+        is_known = name in data if name.startswith("data/") else drawn is None or name in drawn
+        if not is_known and name not in OWN_FILES:
+            yield f"{name} was not written by the run"
+    # What holds in every release, so that naming another one does not switch the checks off.
+    shown = {
+        "report.html": f'<p class="stamp">{stored.verdict}</p>',
+        "summary.md": f"## {stored.verdict}: ",
+        "environment.json": json.dumps(stored.provenance and stored.provenance.visado),
+    }
+    for name, text in (drawn or shown).items():
+        content = archive.read(name) if name in archive.names else b""
+        if content != text.encode() if drawn else text.encode() not in content:
+            yield f"{name} does not show what verdict.json says"
+    models = stored.provenance.models if stored.provenance else []
+    if archive.manifest.get("models") != {model.role: model.files for model in models}:
+        yield "the manifest's models are not those that were judged"
+
+
+def _is_drawn_alike(stored: Evidence) -> bool:
+    made = stored.provenance
+    if made is None or made.visado != release():
+        return False
+    return f"matplotlib {made.environment.get('matplotlib')}" == version_of("matplotlib")
+
+
+def _statuses(stored: Evidence) -> Iterator[str]:
+    for result in [*stored.gates, *stored.left_out]:
+        follows = doubted_status(result)
+        if result.status != follows and (result.status, result.estimate) != ("INCOMPLETE", None):
+            yield f"verdict.json, {subject(result)}: it says {result.status}, but its bounds give {follows}"
+    for result in stored.left_out:
+        if not result.is_left_out or result.estimate is not None:
+            yield f"verdict.json, {subject(result)}: it is left out, but its tau is not at floor"
+    statuses = [result.status for result in stored.gates]
+    for problem in stored.problems:
+        statuses.append("INCONCLUSIVE" if problem == NOTHING_RELEASES else "INCOMPLETE")
+    if stored.verdict != (follows := worst_status(statuses)):
+        yield f"verdict.json, verdict: it says {stored.verdict}, but its statuses give {follows}"
+
+
+def _limits(stored: Evidence, plan: dict[str, Any]) -> Iterator[str]:
+    """Every limit of the plan has its entries, and they carry it unchanged."""
+    entries: dict[tuple[str, str], list[Result]] = {}
+    for result in [*stored.gates, *stored.left_out]:
+        entries.setdefault((result.gate, result.metric), []).append(result)
+    for name, gate in plan["gates"].items():
+        for figure in gate["min"] | gate["max"]:
+            wanted = (
+                gate["min"].get(figure),
+                gate["max"].get(figure),
+                gate.get("gate_on", plan["visado"]["gate_on"]),
+            )
+            if (name, figure) not in entries:
+                yield f"verdict.json has no entry for the limit on {figure} in gate {name} of plan.toml"
+            for result in entries.get((name, figure), ()):
+                if (result.min, result.max, result.gate_on) != wanted:
+                    yield f"verdict.json, {subject(result)}: its limit is not that of plan.toml"

@@ -1,0 +1,82 @@
+"""The metrics of screening: each unit is flagged or cleared."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from visado.stats import binary, ranking
+from visado.stats.metric import Estimates, Metric, Sample, Support, by_name
+
+
+@dataclass(frozen=True, eq=False)
+class Flags(Sample):
+    truth: np.ndarray
+    flagged: np.ndarray
+    score: np.ndarray  # The highest, which no threshold has touched.
+    prevalence: float | None = None
+
+    @cached_property
+    def confusion(self) -> binary.Counts:
+        return binary.count(self.truth, self.flagged)
+
+    def counts(self, at: int | None) -> dict[str, int]:
+        return self.confusion._asdict()
+
+    def support(self, metric: str, at: int | None) -> Support:
+        tp, fp, fn, tn = self.confusion
+        return {
+            "sensitivity": Support(tp + fn, "positives", proportion=True),
+            "specificity": Support(tn + fp, "negatives", proportion=True),
+            "accuracy": Support(len(self.truth), proportion=True),
+            "ppv": Support(tp + fp, "flagged cases"),
+            "npv": Support(tn + fn, "cleared cases"),
+        }.get(metric, Support(len(self.truth)))
+
+    def detail(self, metric: str, at: int | None, among_misses: str = "") -> str:
+        tp, fp, fn, tn = self.confusion
+        missed = f"{fn} of {tp + fn} positives missed{among_misses}"
+        flagged = f"{fp} of {fp + tn} negatives flagged"
+        both = f"{missed}; {flagged}"
+        is_tied = tp + fn and fp + tn and self.score.min() == self.score.max()
+        return {
+            "sensitivity": missed,
+            "specificity": flagged,
+            "ppv": f"{fp} of {tp + fp} flagged cases are negative",
+            "npv": f"{fn} of {tn + fn} cleared cases are positive",
+            "auc": "every case has the same score" if is_tied else both,
+        }.get(metric, both)
+
+
+def _of_counts(sample: Flags) -> Estimates:
+    found = binary.estimates(sample.truth, sample.flagged, sample.sampling, sample.prevalence)
+    return {(name, None): estimate for name, estimate in found.items()}
+
+
+def _drops_of_counts(reference: Flags, candidate: Flags) -> Estimates:
+    found = binary.drops(candidate.truth, reference.flagged, candidate.flagged, candidate.sampling)
+    return {(name, None): estimate for name, estimate in found.items()}
+
+
+def _auc(sample: Flags) -> Estimates:
+    return {("auc", None): ranking.auc(sample.truth, sample.score, sample.sampling)}
+
+
+def _auc_drop(reference: Flags, candidate: Flags) -> Estimates:
+    drop, _ = ranking.auc_difference(candidate.truth, reference.score, candidate.score, candidate.sampling)
+    return {("auc", None): drop}
+
+
+_counted = partial(Metric, intervals=_of_counts, drops=_drops_of_counts)
+
+FLAG_METRICS = by_name(
+    _counted("sensitivity", "Sensitivity", one_label="positive"),
+    _counted("specificity", "Specificity", one_label="negative"),
+    _counted("ppv", "Positive predictive value"),
+    _counted("npv", "Negative predictive value"),
+    _counted("accuracy", "Accuracy", one_label="any"),
+    _counted("f1", "F1 score"),
+    _counted("mcc", "Matthews correlation coefficient", bounds=(-1, 1)),
+    _counted("youden_j", "Youden's J", bounds=(-1, 1)),
+    Metric("auc", "Area under the ROC curve", _auc, _auc_drop, reads="ranks"),
+)

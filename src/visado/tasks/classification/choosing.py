@@ -1,0 +1,150 @@
+"""Which class is this image? A classifier's answers, and their tables and charts."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from visado.datasets.cases import Cases
+from visado.exhibits import display
+from visado.exhibits.numbers import number
+from visado.exhibits.parts import Chart, Exhibits, Series, Table
+from visado.stats import multiclass
+from visado.stats.class_metrics import CLASS_METRICS, Choices
+from visado.tasks.classification.probabilities import Probabilities
+from visado.tasks.question import Answers, Material, Question, require_labels
+
+METHOD = (
+    "Accuracy, recall, precision and F1 have Clopper-Pearson intervals; macro-F1, balanced accuracy, MCC and "
+    "kappa have bootstrap intervals. Images of one group, and byte-identical images, count as one cluster."
+)
+MOST_CLASSES_DRAWN = 15
+
+
+def probabilities_of(material: Material) -> np.ndarray:
+    assert isinstance(material.outputs, Probabilities)
+    return material.outputs.values
+
+
+def class_indices(classes: Sequence[str], cases: Cases) -> np.ndarray:
+    """Each image's label as an index into the classes, or -1."""
+    index = {name: at for at, name in enumerate(classes)}
+    labels = [None] * len(cases) if cases.labels is None else cases.labels.tolist()
+    return np.array([index.get(str(label), -1) if label else -1 for label in labels])
+
+
+class Chosen(Answers[Choices]):
+    def __init__(self, material: Material) -> None:
+        self.material, self.values = material, probabilities_of(material)
+        self.decisions = self.values.argmax(axis=1)
+
+    @property
+    def truth(self) -> np.ndarray | None:
+        return None if self.material.cases.labels is None else self._labelled
+
+    @cached_property
+    def _labelled(self) -> np.ndarray:
+        material = self.material
+        require_labels(material.name, material.cases)
+        return class_indices(material.model.classes, material.cases)[material.cohort.first_case]
+
+    def sample(self, units: np.ndarray, prevalence: float | None = None) -> Choices:
+        # Never the argmax, even in a tie.
+        least_likely = self.values.shape[1] - 1 - self.values[units, ::-1].argmin(axis=1)
+        return self._sample(least_likely, units)
+
+    def paired(self, reference: Self, units: np.ndarray) -> tuple[Choices, Choices]:
+        """The worst case for a drop is that an ungradable image is what the reference took it for."""
+        taken_for = reference.decisions[units]
+        return reference._sample(taken_for, units), self._sample(taken_for, units)
+
+    def at_best(self, unseen: np.ndarray) -> Self:
+        values = self.values.copy()
+        values[unseen, self._labelled[unseen]] = 1
+        return type(self)(replace(self.material, outputs=Probabilities(values)))
+
+    def doubts(self) -> np.ndarray:
+        return 1 - self.values[np.arange(len(self.values)), self._labelled]
+
+    def name_of(self, decision: Any) -> str:
+        return self.material.model.classes[int(decision)]
+
+    def exhibits(self, judged: Choices, basis: str, case_names: Sequence[str]) -> Exhibits:
+        macro_f1 = number(CLASS_METRICS["macro_f1"].estimate(judged).value)
+        tables, ungradable = _tables(judged, basis), self.material.cohort.ungradable
+        if ungradable.any():
+            right = (self.decisions == self._labelled) & ~ungradable
+            views = {"worst case": right, "best case": right | ungradable}
+            rows = [{"view": name, "accuracy": as_if.mean()} for name, as_if in views.items()]
+            tables.append(display.records_table("With the ungradable images", rows))
+        return Exhibits(
+            answer=f"It is right on {np.trace(judged.confusion)} of {len(judged.truth)} images. "
+            f"Macro-F1 is {macro_f1}.",
+            tables=tables,
+            charts=_charts(judged),
+            worst=self._worst_errors(case_names),
+        )
+
+    def _sample(self, ungradable_are: np.ndarray, units: np.ndarray) -> Choices:
+        material = self.material
+        truth = np.where(material.cohort.ungradable[units], ungradable_are, self._labelled[units])
+        sampling = material.sampling.select(units)
+        return Choices(truth, self.values[units], sampling=sampling, classes=material.model.classes)
+
+    def _worst_errors(self, names: Sequence[str]) -> Table | None:
+        confidence, truth = self.values.max(axis=1), self._labelled
+        wrong = np.flatnonzero((self.decisions != truth) & ~self.material.cohort.ungradable)
+        rows = (
+            [names[at], self.name_of(truth[at]), self.name_of(self.decisions[at]), confidence[at]]
+            for at in wrong[np.argsort(-confidence[wrong], kind="stable")][: display.MOST_CASES_LISTED]
+        )
+        columns = ["truth", "taken for", "confidence"]
+        return display.listed_cases("Most confident errors", columns, rows, len(wrong))
+
+
+def _tables(judged: Choices, basis: str) -> list[Table]:
+    metrics, names, matrix = CLASS_METRICS.values(), judged.classes, judged.confusion
+    overall = [
+        {"figure": m.name, basis: display.cell(m.estimate(judged))} for m in metrics if not m.per_class
+    ]
+    per_class = [
+        {"class": name, "support": row.sum()}
+        | {m.name: display.cell(m.estimate(judged, name)) for m in metrics if m.per_class}
+        for name, row in zip(names, matrix, strict=True)
+    ]
+    confusion = [[name, *row] for name, row in zip(names, matrix.tolist(), strict=True)]
+    made = [
+        display.records_table("Metrics", overall),
+        display.records_table("Per class", per_class),
+        Table(title="Confusion matrix", columns=["truth", *names], rows=confusion, matrix=True),
+    ]
+    pairs: list[list[Any]] = [list(pair) for pair in judged.confused_pairs]
+    if pairs:
+        made.append(Table(title="Most confused pairs", columns=["truth", "taken for", "images"], rows=pairs))
+    return made
+
+
+def _charts(judged: Choices) -> list[Chart]:
+    confidence, accuracy, _ = multiclass.reliability(judged.truth, judged.probabilities)
+    recall = {name: CLASS_METRICS["recall"].estimate(judged, name) for name in judged.classes}
+    lowest = sorted(recall, key=lambda name: np.nan_to_num(recall[name].value))[:MOST_CLASSES_DRAWN]
+    series = display.intervals("recall", {name: display.cell(recall[name]) for name in lowest})
+    alt = f"Recall with its interval; {lowest[0]} is lowest."
+    return [
+        display.forest("Recall per class, lowest first", alt, "recall", [series]),
+        Chart(
+            title="Reliability diagram",
+            alt="Accuracy against confidence. "
+            f"The expected calibration error is {number(CLASS_METRICS['ece'].estimate(judged).value)}.",
+            x_label="confidence",
+            y_label="accuracy",
+            series=[Series(name="model", x=confidence.tolist(), y=accuracy.tolist(), style="marked")],
+            unit_square=True,
+            diagonal=True,
+        ),
+    ]
+
+
+CHOOSING = Question(CLASS_METRICS, ("macro_f1", "accuracy"), METHOD, Chosen)

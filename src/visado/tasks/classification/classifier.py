@@ -1,0 +1,162 @@
+"""The task of a model that chooses one class for an image."""
+
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from visado.datasets.cases import Cases
+from visado.datasets.spelling import Vocabulary
+from visado.images.placement import Framing
+from visado.plan.dataset_spec import Dataset
+from visado.plan.model_spec import ModelSpec
+from visado.plan.rule_spec import Rule
+from visado.plan.validate import require_binary, require_known
+from visado.screening.rules import Hits, Scores
+from visado.tasks.classification import logits
+from visado.tasks.classification.choosing import CHOOSING, class_indices, probabilities_of
+from visado.tasks.classification.probabilities import Probabilities
+from visado.tasks.classification.stored import read_probabilities
+from visado.tasks.flagging import Flagged, Screen, screening
+from visado.tasks.question import Asked, Material, Question
+from visado.tasks.raw import Raw, Shape
+from visado.tasks.task import Probes, Remedy, Task
+
+SCREENING_CLASS = "positive"  # Its one score for rules: the sum over the positive classes.
+NEARLY_ALL = 0.9
+UNDONE_ROUNDING = 0.02  # How far fp16 or int8 may push an undone softmax out of 0..1.
+
+
+def _positive_classes(material: Material) -> np.ndarray:
+    classes = material.model.classes
+    known = Vocabulary(classes, indexed=True)
+    return np.isin(classes, [known.find(label) or label for label in material.dataset.positive])
+
+
+def _screen(material: Material) -> Screen:
+    total = probabilities_of(material)[:, _positive_classes(material)].sum(axis=1).clip(max=1)
+    hits = Hits(np.arange(len(total), dtype=np.int32), np.zeros(len(total), np.int32), total)
+    return Screen(material, Scores.of((SCREENING_CLASS,), len(total), hits))
+
+
+def _flagged_by_top_class(material: Material) -> Flagged:
+    return _screen(material).deciding(_positive_classes(material)[probabilities_of(material).argmax(axis=1)])
+
+
+FLAGGING = screening(_flagged_by_top_class)
+
+
+class Classification(Task[Probabilities]):
+    name = "classification"
+    noun = "classifier"
+    layouts = ("logits", "probabilities")
+    outputs = Probabilities
+    questions = (CHOOSING, FLAGGING)
+    has_class_scores = True
+
+    @property
+    def rule_classes(self) -> tuple[str, ...]:
+        return (SCREENING_CLASS,)
+
+    def validate(self) -> None:
+        if self.spec.ignore or len(self.spec.classes) < 2:
+            raise ValueError("a classifier has two classes or more, and no `ignore`")
+
+    def validate_dataset(self, dataset: Dataset) -> None:
+        classes = self.spec.classes
+        known = {name.strip().casefold() for name in classes} | set(map(str, range(len(classes))))
+        for label in dataset.positive:
+            if label.strip().casefold() not in known:
+                require_known("class", label, classes)
+
+    def validate_rule(self, rule: Rule) -> None:
+        if (rule.min_detections, rule.min_classes, rule.min_area) != (1, 1, 0):
+            raise ValueError("a classifier has no detections to count or measure; give only a threshold")
+
+    def question(self, asked: Asked) -> Question:
+        by_class = set(asked.metrics) & (CHOOSING.metrics.keys() - FLAGGING.metrics.keys())
+        return FLAGGING if asked.has_rule or (asked.dataset.positive and not by_class) else CHOOSING
+
+    def validate_question(self, asked: Asked) -> None:
+        if self.question(asked) is FLAGGING:
+            require_binary(asked.name, asked.dataset)
+
+    def why_not(self, metric: str, asked: Asked) -> str | None:
+        if metric not in FLAGGING.metrics:
+            return None
+        if asked.dataset.positive:
+            return "is about flagging an image, not naming its class; give it a gate of its own"
+        return f"needs `positive` and `negative` under datasets.{asked.name}"
+
+    def read_predictions(self, path: Path, cases: Cases, excluded: Collection[str] = ()) -> Probabilities:
+        return read_probabilities(path, cases, self.spec, excluded)
+
+    def select(self, raw: Raw) -> list[np.ndarray]:
+        return logits.select(self.spec, raw)
+
+    def decode(self, raw: Raw, framing: Framing, probes: Probes) -> np.ndarray:
+        logits.refuse_second_softmax(self.spec, raw, probes)
+        return self.raw_scores(raw)
+
+    def blank(self) -> np.ndarray:
+        return np.zeros(len(self.spec.classes))
+
+    def collect(self, results: Sequence[np.ndarray], sizes: np.ndarray) -> Probabilities:
+        return Probabilities(np.array(results, np.float64).reshape(len(results), len(self.spec.classes)))
+
+    def raw_scores(self, raw: Raw) -> np.ndarray:
+        return logits.probabilities(self.spec, raw)
+
+    def check_declared(self, answers: Sequence[Raw], probes: Probes) -> None:
+        logits.require_squashed_once(self.spec, [*answers, *probes()])
+
+    def count_classes(self, shapes: Mapping[str, Shape]) -> int:
+        fixed = (shape[1:] for shape in shapes.values() if shape and None not in shape[1:])
+        counts = {max(math.prod(side or 0 for side in shape), 2) for shape in fixed}  # One logit is two.
+        return counts.pop() if len(counts) == 1 else 0
+
+    def screen(self, material: Material, min_area: float) -> Screen:
+        return _screen(material)
+
+    def differences(self, reference: Probabilities, candidate: Probabilities, other: ModelSpec) -> np.ndarray:
+        return np.abs(reference.values - candidate.values).max(axis=1)
+
+    def one_sided(self, outputs: Probabilities) -> str | None:
+        answers = np.bincount(self.gist(outputs))
+        if answers.max() < NEARLY_ALL * answers.sum():
+            return None
+        return f"answers {self.spec.classes[answers.argmax()]} on {answers.max()} of {answers.sum()} images"
+
+    def confident_errors(self, cases: Cases, outputs: Probabilities) -> tuple[str, np.ndarray]:
+        wrong = self.gist(outputs) != class_indices(self.spec.classes, cases)
+        return "Confident error", outputs.values.max(axis=1) * wrong
+
+    def remedies(self) -> list[Remedy]:
+        cause = "a double softmax: the graph applies a softmax to what are already probabilities."
+        return [Remedy(cause, repair=_one_softmax_less, fix="Export the model again, with one softmax.")]
+
+    def remedy_for(self, refusal: str) -> Remedy | None:
+        cause = "a double softmax: the graph ends in one, and the plan asks for another."
+        return Remedy(cause, model={"output": "probabilities"}) if refusal == logits.SECOND_SOFTMAX else None
+
+    def class_pairs(
+        self, outputs: Probabilities, reference: Probabilities | None, cases: Cases
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        meant = class_indices(self.spec.classes, cases) if reference is None else self.gist(reference)
+        yield self.gist(outputs)[meant >= 0], meant[meant >= 0]
+
+    def gist(self, outputs: Probabilities) -> np.ndarray:
+        return outputs.values.argmax(axis=1)
+
+    def collapsed_to(self, gist: float, wanted: np.ndarray) -> str | None:
+        return f"answers {self.spec.classes[int(gist)]}" if len(set(wanted)) > 1 else None
+
+
+def _one_softmax_less(outputs: Probabilities) -> Probabilities:
+    """Outputs that cannot be a softmax of probabilities stay as they are."""
+    before = logits.undo_softmax(outputs.values)
+    if before.min() < -UNDONE_ROUNDING:
+        return outputs
+    before = before.clip(1e-7)
+    return Probabilities(before / before.sum(axis=1, keepdims=True))

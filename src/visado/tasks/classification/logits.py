@@ -1,0 +1,98 @@
+"""From a classifier's raw output to probabilities, and the signs that it is not what the plan says."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from visado.errors import refusal
+from visado.plan.model_spec import ModelSpec
+from visado.tasks.raw import ROUNDING, Raw, finite, in_unit_range, offered, only_fitting, softmax
+
+SATURATED = 0.95  # How near its ceiling a score must come to show that there is one.
+SECOND_SOFTMAX = (
+    'output = "logits", but the model already ends in a softmax: its values are in 0..1 and sum to 1. '
+    'A double softmax would flatten every score. Set output = "probabilities".'
+)
+
+
+def select(spec: ModelSpec, raw: Raw) -> list[np.ndarray]:
+    count = len(spec.classes)
+
+    def fits(values: np.ndarray) -> bool:
+        return values.squeeze().shape == (count,) or (values.size == 1 and count == 2)
+
+    return finite(raw, [only_fitting(spec, raw, offered(spec, raw), (1, count), fits)])
+
+
+def probabilities(spec: ModelSpec, raw: Raw) -> np.ndarray:
+    values = select(spec, raw)[0].astype(np.float64).ravel()
+    if spec.output == "logits":
+        return softmax(np.append(0, values) if values.size == 1 else values)
+    if values.size == 1:
+        values = np.append(1 - values, values)
+    if not is_distribution(values):
+        fix = (
+            "Quantisation may have collapsed it."
+            if not values.any()
+            else 'For logits, set output = "logits".'
+        )
+        raise refusal(
+            'output = "probabilities" needs values in 0..1 that sum to 1, but the output runs from '
+            f"{values.min():.4g} to {values.max():.4g} and sums to {values.sum():.4g}. {fix}"
+        )
+    values = values.clip(0, 1)
+    return values / values.sum()
+
+
+def is_distribution(values: np.ndarray) -> bool:
+    """In 0..1 and summing to 1, as nearly as fp16 or int8 can."""
+    values = values.astype(np.float64)
+    if not in_unit_range(values):
+        return False
+    is_8_bit = any(np.abs(values * steps - np.rint(values * steps)).max() < ROUNDING for steps in (255, 256))
+    rounded_away = min(values.size / 510, 0.5) if is_8_bit else 0
+    return bool(abs(values.sum() - 1) <= 0.01 + rounded_away)
+
+
+def undo_softmax(rows: np.ndarray) -> np.ndarray:
+    """What each row was before its softmax, if it summed to 1: a softmax loses only a constant."""
+    logs = np.log(rows.clip(1e-300))
+    return logs - logs.mean(axis=1, keepdims=True) + 1 / rows.shape[1]
+
+
+def refuse_second_softmax(spec: ModelSpec, raw: Raw, probes: Callable[[], Sequence[Raw]]) -> None:
+    if spec.output != "logits":
+        return
+    values = select(spec, raw)[0].ravel()
+    if values.size == 1 or not is_distribution(values):
+        return
+    # Among many images, true logits sum to 1 now and then. Only a softmax does so on every picture.
+    seen = np.array([values, *(select(spec, probe)[0].ravel() for probe in probes())])
+    is_collapsed = (seen == values).all() and np.count_nonzero(values) == 1
+    if all(map(is_distribution, seen)) and not is_collapsed:
+        raise refusal(SECOND_SOFTMAX)
+
+
+def require_squashed_once(spec: ModelSpec, answers: Sequence[Raw]) -> None:
+    """A second softmax or sigmoid shows as logits that reach both ends of 0..1 and never leave it."""
+    values = np.array([select(spec, raw)[0].ravel() for raw in answers], np.float64)
+    if (values == values[0]).all():
+        return  # The contract names a constant output.
+    if spec.output == "logits" and _fills_unit_range(values):
+        raise refusal(
+            'output = "logits", but the values fill 0..1 and never leave it: the model already '
+            "ends in a sigmoid or softmax, which would be applied twice. "
+            'Set output = "probabilities".'
+        )
+    before = undo_softmax(np.array([probabilities(spec, raw) for raw in answers]))
+    if spec.output == "probabilities" and _fills_unit_range(before):
+        ceiling = np.e / (np.e + before.shape[1] - 1)
+        raise refusal(
+            f"The graph applies a double softmax: its probabilities reach {ceiling:.3f} and never "
+            "pass it, as a softmax of probabilities does. Export it with one softmax."
+        )
+
+
+def _fills_unit_range(values: np.ndarray) -> bool:
+    slack = 0.005  # fp16 rounding
+    return bool(-slack <= values.min() <= 1 - SATURATED and SATURATED <= values.max() <= 1 + slack)

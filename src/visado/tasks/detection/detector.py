@@ -1,0 +1,209 @@
+"""The task of a model that lists scored boxes."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import product
+from pathlib import Path
+from typing import Any, ClassVar, get_args
+
+import numpy as np
+
+from visado.datasets.cases import Cases
+from visado.images.placement import Framing, to_original
+from visado.plan.dataset_spec import Dataset
+from visado.plan.model_spec import BoxFormat, ModelSpec
+from visado.plan.rule_spec import Rule
+from visado.plan.validate import require_binary
+from visado.screening.rules import Hits, Scores
+from visado.tasks.detection import layouts
+from visado.tasks.detection.cuts import cuts_in_scores
+from visado.tasks.detection.detections import Detections
+from visado.tasks.detection.matching import SAME_BOX_IOU, known_overlaps, score_differences
+from visado.tasks.detection.placing import PLACING, detections_of
+from visado.tasks.detection.stored import read_detections
+from visado.tasks.flagging import Flagged, Screen, screening
+from visado.tasks.question import Asked, Material, Question
+from visado.tasks.raw import Raw, Shape
+from visado.tasks.task import Probes, Remedy, Task
+
+CACHED_FROM_SCORE = 0.05  # So that raising min_score reruns nothing.
+CLASS_AXES = {"yolo-v8": (1, 4), "yolo-v5": (2, 5), "detr": (2, 1)}  # The axis, and its other entries.
+BOX_KEYS = {"box_format": "box format", "box_units": "box unit"}
+MOST_BOXES_DRAWN = 8
+BOX_COLOUR = (86, 180, 233)
+
+
+def _flagged_by_any_box(material: Material) -> Flagged:
+    screen = Detection(material.model).screen(material, 0)
+    return screen.deciding(screen.scores.top.max(axis=1) > 0)
+
+
+FLAGGING = screening(_flagged_by_any_box)
+
+
+class Detection(Task[Detections]):
+    """A result has rows of x1, y1, x2, y2, score and class, by falling score."""
+
+    name = "detection"
+    noun = "detector"
+    layouts = tuple(layouts.BOXES)
+    outputs = Detections
+    questions = (FLAGGING, PLACING)
+    needs_rule = True
+    labels_name_classes = False
+    # One box flags an image, so a flip rate sees neither the boxes lost beside it nor those that move.
+    export_limits: ClassVar[Mapping[str, float]] = {"max_score_diff": 0.1}
+
+    @property
+    def _counts(self) -> np.ndarray:
+        """By class: whether it can make an image positive."""
+        return np.isin(self.spec.classes, self.rule_classes)
+
+    def validate(self) -> None:
+        if not self.rule_classes:
+            raise ValueError("`ignore` lists every class, so no image could be positive")
+
+    def validate_dataset(self, dataset: Dataset) -> None:
+        """Its labels are the dataset's own."""
+
+    def validate_rule(self, rule: Rule) -> None:
+        if rule.min_classes > (counted := len(self.rule_classes)):
+            raise ValueError(f"min_classes is {rule.min_classes}, but only {counted} classes count")
+        for tau in rule.tau.values() if isinstance(rule.tau, dict) else [rule.tau]:
+            if tau is not None and tau < self.spec.min_score:
+                raise ValueError(
+                    f"tau {tau} is below min_score {self.spec.min_score}, under which no detection is kept; "
+                    "raise tau or lower min_score"
+                )
+
+    def question(self, asked: Asked) -> Question:
+        return FLAGGING
+
+    def validate_question(self, asked: Asked) -> None:
+        if asked.needs_labels:
+            require_binary(asked.name, asked.dataset)
+
+    def settings(self) -> dict[str, str]:
+        return {"ignore": ", ".join(self.spec.ignore) or "none", "min_score": f"{self.spec.min_score:g}"}
+
+    def read_predictions(self, path: Path, cases: Cases, excluded: Collection[str] = ()) -> Detections:
+        return read_detections(path, cases, self.spec, excluded)
+
+    def select(self, raw: Raw) -> list[np.ndarray]:
+        return layouts.select(self.spec, raw)
+
+    def decode(self, raw: Raw, framing: Framing, probes: Probes) -> np.ndarray:
+        rows = layouts.detections(self.spec, raw, framing.input_size)
+        rows[:, :4] = to_original(rows[:, :4], framing.placement, framing.original_size)
+        return rows.astype(np.float32)
+
+    def blank(self) -> np.ndarray:
+        return np.zeros((0, 6), np.float32)
+
+    def collect(self, results: Sequence[np.ndarray], sizes: np.ndarray) -> Detections:
+        rows = np.concatenate([self.blank(), *results])
+        case = np.repeat(np.arange(len(results), dtype=np.int32), [len(result) for result in results])
+        if not (kept := rows[:, 4] >= np.float64(self.spec.min_score)).all():
+            rows, case = rows[kept], case[kept]
+        label, score = rows[:, 5].astype(np.int32), rows[:, 4].astype(np.float64)
+        return Detections(len(results), case, label, score, rows[:, :4].astype(np.float32), sizes)
+
+    def as_cached(self) -> ModelSpec:
+        return self.spec.model_copy(update={"min_score": min(self.spec.min_score, CACHED_FROM_SCORE)})
+
+    def raw_scores(self, raw: Raw) -> np.ndarray:
+        return np.sort(layouts.candidates(self.spec, raw).score)[::-1]
+
+    def check_declared(self, answers: Sequence[Raw], probes: Probes) -> None:
+        layouts.require_declared_units(self.spec, answers)
+
+    def place_alike(self, one: Raw, other: Raw, input_size: tuple[int, int], tolerance: float) -> bool:
+        # Rows with tied scores may swap places, so look for the best box among them all.
+        first, second = (layouts.candidates(self.spec, raw) for raw in (one, other))
+        best = first.score.argmax()
+        rivals = layouts.corners(self.spec, second.box[second.label == first.label[best]], input_size)
+        distances = np.abs(rivals - layouts.corners(self.spec, first.box[[best]], input_size)).max(axis=1)
+        return bool((distances <= tolerance).any())
+
+    def count_classes(self, shapes: Mapping[str, Shape]) -> int | None:
+        if (layout := str(self.spec.output)) not in CLASS_AXES:
+            return None
+        axis, others = CLASS_AXES[layout]
+        scored = (shape for name, shape in shapes.items() if layout != "detr" or "box" not in name.lower())
+        sides = (shape[axis] or 0 for shape in scored if len(shape) == 3)
+        counts = {side - others for side in sides if side > others}
+        return counts.pop() if len(counts) == 1 else 0
+
+    def screen(self, material: Material, min_area: float) -> Screen:
+        found, counts = detections_of(material), self._counts
+        keep = counts[found.label] & (found.score > 0)
+        if min_area:
+            assert found.box is not None
+            x1, y1, x2, y2 = found.box.T
+            keep &= np.subtract(x2, x1, dtype=float) * np.subtract(y2, y1, dtype=float) >= min_area
+        hits = Hits(found.case, (counts.cumsum(dtype=np.int32) - 1)[found.label], found.score).where(keep)
+        return Screen(material, Scores.of(self.rule_classes, found.cases, hits, not found.top_only))
+
+    def unservable(self, rule: Rule, outputs: Detections) -> str | None:
+        if outputs.top_only and (rule.min_detections > 1 or rule.min_area > 0):
+            return "a wide table cannot serve min_detections or min_area; store one row per detection"
+        if outputs.box is None and rule.min_area > 0:
+            return "min_area needs the columns x1,y1,x2,y2"
+        return None
+
+    def differences(self, reference: Detections, candidate: Detections, other: ModelSpec) -> np.ndarray:
+        least = max(self.spec.min_score, other.min_score)
+        old, new = (x.where(self._counts[x.label] & (x.score >= least)) for x in (reference, candidate))
+        return score_differences(old, new, least)
+
+    def limitations(self, outputs: Detections, rules: Mapping[str, Rule]) -> Iterator[str]:
+        return cuts_in_scores(outputs, self.spec.min_score, rules)
+
+    def draw(self, picture: np.ndarray, scale: float, outputs: Detections, case: int) -> None:
+        import cv2
+
+        if outputs.box is None:
+            return
+        own = np.flatnonzero((outputs.case == case) & self._counts[outputs.label])
+        best = outputs.box[own[np.argsort(-outputs.score[own])[:MOST_BOXES_DRAWN]]]
+        for x1, y1, x2, y2 in (best * scale).round().astype(int).tolist():
+            cv2.rectangle(picture, (x1 - 1, y1 - 1), (x2 + 1, y2 + 1), BOX_COLOUR)
+
+    def explained(self, raw: Raw) -> np.ndarray:
+        found = layouts.candidates(self.spec, raw)
+        return np.array([found.score[self._counts[found.label]].max(initial=0)], np.float64)
+
+    def explained_name(self, target: int) -> str:
+        return "the highest score"
+
+    def worth_explaining(self, cases: Cases) -> np.ndarray:
+        """On a negative image, a good detector has nothing to explain."""
+        return ~cases.ungradable if cases.positive is None else cases.positive
+
+    def confident_errors(self, cases: Cases, outputs: Detections) -> tuple[str, np.ndarray]:
+        negative = cases.positive is not None and ~cases.positive
+        return "High-scoring negative", outputs.highest(self._counts) * negative
+
+    def remedies(self) -> list[Remedy]:
+        declared, remedies = self.implied(), []
+        for layout, units in product(get_args(BoxFormat), ("pixels", "fraction")):
+            asked = {"box_format": layout, "box_units": units}
+            if keys := {key: value for key, value in asked.items() if value != declared[key]}:
+                parts = (f"{BOX_KEYS[key]} is {value}, not {declared[key]}" for key, value in keys.items())
+                remedies.append(Remedy(f"the model's {', and its '.join(parts)}.", model=keys))
+        return sorted(remedies, key=lambda remedy: len(remedy.model))
+
+    def implied(self) -> Mapping[str, Any]:
+        return layouts.box_keys(self.spec)
+
+    def class_pairs(
+        self, outputs: Detections, reference: Detections | None, cases: Cases
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for iou, meant, said in known_overlaps(outputs, reference, cases.boxes):
+            rows, columns = np.nonzero(iou >= SAME_BOX_IOU)
+            yield said[columns], meant[rows]
+
+    def gist(self, outputs: Detections) -> np.ndarray:
+        return outputs.highest(self._counts).round(2)
+
+    def collapsed_to(self, gist: float, wanted: np.ndarray) -> str:
+        return f"gives a top score of {gist:.2f}" if gist else "detects no finding"

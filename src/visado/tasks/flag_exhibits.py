@@ -1,0 +1,114 @@
+"""The tables and charts of screening."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from visado.exhibits import display
+from visado.exhibits.numbers import number
+from visado.exhibits.parts import Chart, Series, Table
+from visado.stats.flag_metrics import FLAG_METRICS, Flags
+from visado.stats.proportions import proportion
+from visado.tasks.question import Material
+
+
+def _values(sample: Flags) -> dict[str, float]:
+    return {name: metric.estimate(sample).value for name, metric in FLAG_METRICS.items()}
+
+
+def answer(judged: Flags, subject: str = "It") -> str:
+    tp, fp, fn, tn = judged.confusion
+    values = {name: number(value) for name, value in _values(judged).items()}
+    return (
+        f"{subject} finds {tp} of {tp + fn} positives (sensitivity {values['sensitivity']}) and clears "
+        f"{tn} of {tn + fp} negatives (specificity {values['specificity']}). MCC is {values['mcc']}."
+    )
+
+
+def metrics_table(views: Mapping[str, Flags]) -> Table:
+    rows = [
+        {"figure": metric.name} | {name: display.cell(metric.estimate(view)) for name, view in views.items()}
+        for metric in FLAG_METRICS.values()
+    ]
+    prevalence = next(iter(views.values())).prevalence
+    note = (
+        None if prevalence is None else f"ppv, npv and mcc are restated for a prevalence of {prevalence:.4g}."
+    )
+    return display.records_table("Metrics", rows, note)
+
+
+def confusion_table(judged: Flags) -> Table:
+    counts = judged.confusion
+    rows: list[list[Any]] = [["positive", counts.tp, counts.fn], ["negative", counts.fp, counts.tn]]
+    return Table(title="Confusion matrix", columns=["truth", "flagged", "cleared"], rows=rows, matrix=True)
+
+
+def per_label_table(material: Material, decisions: np.ndarray) -> Table:
+    cohort, sampling, labels = material.cohort, material.sampling, material.labels
+    rows = []
+    for label in np.unique(labels).tolist():
+        units = labels == label
+        truth = (
+            "ungradable"
+            if cohort.ungradable[units].any()
+            else "positive"
+            if cohort.truth[units].any()
+            else "negative"
+        )
+        flagged = decisions[units]
+        share = display.cell(proportion(flagged, sampling.select(units)))
+        rows.append(
+            {"label": label, "truth": truth, "cases": units.sum(), "flagged": flagged.sum(), "share": share}
+        )
+    return display.records_table(
+        "Flagged per label", rows, "For a positive label, the share is its sensitivity."
+    )
+
+
+def charts(graded: Flags, judged: Flags) -> list[Chart]:
+    truth, scores, values = graded.truth, graded.score, _values(judged)
+    point = Series(name="this rule", x=[1 - values["specificity"]], y=[values["sensitivity"]], style="points")
+    edges = np.linspace(0, 1, 21)
+    return [
+        display.roc_chart(
+            "ROC by highest score",
+            f"ROC curve with an area of {number(values['auc'])}, and the rule's operating point.",
+            [display.roc("highest score", truth, scores), point],
+        ),
+        Chart(
+            title="Score distributions",
+            alt="Histograms of each case's highest score, for positives and for negatives.",
+            x_label="highest score",
+            y_label="share of cases",
+            series=[
+                display.histogram("positives", scores[truth], edges),
+                display.histogram("negatives", scores[~truth], edges),
+            ],
+        ),
+    ]
+
+
+def worst_errors(
+    material: Material, decisions: np.ndarray, score: np.ndarray, names: Sequence[str]
+) -> Table | None:
+    cohort, labels = material.cohort, material.labels
+    missed = np.flatnonzero(cohort.truth & ~decisions)
+    false = np.flatnonzero(~cohort.truth & ~cohort.ungradable & decisions)
+    half = display.MOST_CASES_LISTED // 2
+    worst = [
+        *missed[np.argsort(score[missed], kind="stable")][:half],
+        *false[np.argsort(-score[false], kind="stable")][:half],
+    ]
+    rows = (
+        [
+            names[cohort.first_case[u]],
+            "missed" if cohort.truth[u] else "false alarm",
+            labels[u],
+            score[u],
+        ]
+        for u in worst
+    )
+    return display.listed_cases(
+        "Most confident errors", ["error", "label", "highest score"], rows, len(missed) + len(false)
+    )

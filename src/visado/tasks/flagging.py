@@ -1,0 +1,158 @@
+"""Screening: should this image be flagged? Any task with a score per class can answer."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from visado.datasets.folds import Folds
+from visado.exhibits.parts import Exhibits
+from visado.plan.rule_spec import Rule
+from visado.screening.fitting import Calibrator, Thresholds
+from visado.screening.rules import Scores, fixed_tau
+from visado.stats import binary
+from visado.stats.flag_metrics import FLAG_METRICS, Flags
+from visado.tasks import flag_exhibits
+from visado.tasks.question import Answers, Material, Question
+
+METHOD = (
+    "Proportions and F1 have Clopper-Pearson intervals, AUC has DeLong's, and MCC and Youden's J have seeded "
+    "bootstrap intervals. Images of one group, and byte-identical images, count as one cluster."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Flagged(Answers[Flags]):
+    material: Material
+    decisions: np.ndarray
+    score: np.ndarray
+    tau: dict[str, float] | None = None
+
+    @property
+    def truth(self) -> np.ndarray | None:
+        return None if self.material.cases.positive is None else self.material.cohort.truth
+
+    def sample(self, units: np.ndarray, prevalence: float | None = None) -> Flags:
+        return self._sample(~self.decisions, units, prevalence)
+
+    def paired(self, reference: Self, units: np.ndarray) -> tuple[Flags, Flags]:
+        return reference._sample(~self.decisions, units), self.sample(units)
+
+    def at_best(self, unseen: np.ndarray) -> Self:
+        return replace(self, decisions=self.decisions | (unseen & self.material.cohort.truth))
+
+    def counts(self, units: np.ndarray) -> binary.Counts:
+        """Ungradable units count as errors."""
+        return binary.count(self.material.cohort.truth_if(~self.decisions)[units], self.decisions[units])
+
+    def tally(self, units: np.ndarray) -> dict[str, float]:
+        return binary.tally(self.counts(units))
+
+    def missed(self) -> np.ndarray:
+        return self.material.cohort.truth & ~self.decisions
+
+    def doubts(self) -> np.ndarray:
+        return np.abs(self.score - self.material.cohort.truth)
+
+    def name_of(self, decision: Any) -> str:
+        return "flagged" if decision else "cleared"
+
+    def detail(self, whole: Flags, metric: str, at: int | None) -> str:
+        material = self.material
+        missed = Counter(material.labels[self.missed()].tolist())
+        if not missed or len(set(material.labels[material.cohort.truth].tolist())) < 2:
+            return whole.detail(metric, at)
+        label, count = missed.most_common(1)[0]
+        return whole.detail(metric, at, f", {count} of them {material.dataset.label or 'label'}={label}")
+
+    def views(self, judged: Flags, basis: str) -> dict[str, Flags]:
+        """The judged sample, and beside it what else the ungradable units could mean."""
+        ungradable, prevalence = self.material.cohort.ungradable, judged.prevalence
+        if not ungradable.any():
+            return {basis: judged}
+        everyone = np.ones(len(ungradable), bool)
+        return {
+            f"judged ({basis})": judged,
+            "gradable only": self.sample(~ungradable, prevalence),
+            "worst case": self.sample(everyone, prevalence),
+            "best case": self._sample(self.decisions, everyone, prevalence),
+        }
+
+    def exhibits(self, judged: Flags, basis: str, case_names: Sequence[str]) -> Exhibits:
+        graded = self.sample(~self.material.cohort.ungradable)
+        return Exhibits(
+            answer=flag_exhibits.answer(judged),
+            tables=[
+                flag_exhibits.metrics_table(self.views(judged, basis)),
+                flag_exhibits.confusion_table(judged),
+                flag_exhibits.per_label_table(self.material, self.decisions),
+            ],
+            charts=flag_exhibits.charts(graded, judged),
+            worst=flag_exhibits.worst_errors(self.material, self.decisions, self.score, case_names),
+        )
+
+    def _sample(
+        self, ungradable_are: np.ndarray, units: np.ndarray, prevalence: float | None = None
+    ) -> Flags:
+        truth, sampling = self.material.cohort.truth_if(ungradable_are), self.material.sampling.select(units)
+        return Flags(truth[units], self.decisions[units], self.score[units], prevalence, sampling=sampling)
+
+
+class Screen:
+    """A dataset's scores as rules see them. It fits thresholds, and decides by them."""
+
+    def __init__(self, material: Material, scores: Scores) -> None:
+        self.material, self.scores, self.classes = material, scores, scores.classes
+        self.highest = material.cohort.pool(scores.top.max(axis=1))
+        self._fitted: dict[tuple[Rule, bytes], Thresholds] = {}
+
+    def answers(self, rule: Rule, tau: np.ndarray) -> Flagged:
+        return self.deciding(self.scores.decide(tau, rule), tau)
+
+    def deciding(self, flagged_images: np.ndarray, tau: np.ndarray | None = None) -> Flagged:
+        named = None if tau is None else named_tau(self.classes, tau)
+        return Flagged(self.material, self.material.cohort.pool(flagged_images), self.highest, named)
+
+    def calibrate(self, rule: Rule, training: np.ndarray) -> Thresholds:
+        """One fit for each row of `training`, a mask of the units. A fixed tau is the same for all."""
+        if rule.calibrate is None:
+            tau = np.tile(fixed_tau(rule, self.classes), (len(training), 1))
+            return Thresholds(tau, np.zeros(tau.shape, bool))
+        if (key := (rule, training.tobytes())) not in self._fitted:
+            self._fitted[key] = self._calibrator(rule).fit(training)
+        return self._fitted[key]
+
+    def out_of_fold(self, rule: Rule, fitted: Thresholds, folds: Folds) -> Flagged:
+        """Each unit decided by the thresholds that were fitted without its fold."""
+        by_fold = [self.answers(rule, tau) for tau in fitted.tau]
+        decisions = np.select(list(folds.held_out), [each.decisions for each in by_fold], False)
+        return replace(by_fold[0], decisions=decisions, tau=None if rule.calibrate else by_fold[0].tau)
+
+    def tau_bounds(self, rule: Rule) -> np.ndarray:
+        """Rows low and high of a bootstrap of the calibration, by class."""
+        return self._calibrator(rule).bootstrap(self.material.sampling.confidence)
+
+    @cached_property
+    def class_samples(self) -> dict[str, Flags]:
+        """Each class's highest score alone, on the gradable units. No threshold has a part in them."""
+        cohort = self.material.cohort
+        graded = ~cohort.ungradable
+        truth, sampling = cohort.truth[graded], self.material.sampling.select(graded)
+        tops = zip(self.classes, cohort.pool(self.scores.top)[graded].T, strict=True)
+        return {name: Flags(truth, top > 0, top, sampling=sampling) for name, top in tops}
+
+    def _calibrator(self, rule: Rule) -> Calibrator:
+        return Calibrator(rule, self.scores, self.material.cohort, self.material.sampling.seed)
+
+
+def named_tau(classes: tuple[str, ...], tau: np.ndarray) -> dict[str, float]:
+    return {name: value for name, value in zip(classes, tau.tolist(), strict=True) if not np.isnan(value)}
+
+
+def screening(without_a_rule: Callable[[Material], Flagged]) -> Question:
+    return Question(
+        FLAG_METRICS, ("mcc", "sensitivity", "specificity"), METHOD, without_a_rule, by_group=True
+    )

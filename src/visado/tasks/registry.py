@@ -1,0 +1,24 @@
+"""The tasks, and which of them a model's keys name."""
+
+from typing import Any
+
+from visado.plan.model_spec import ModelSpec
+from visado.tasks.classification.classifier import Classification
+from visado.tasks.detection.detector import Detection
+from visado.tasks.question import Question
+from visado.tasks.task import Task
+
+TASKS: tuple[type[Task[Any]], ...] = (Detection, Classification)
+
+
+def task_for(output: str | None) -> type[Task[Any]]:
+    """Stored predictions that name no `output` are the first task's."""
+    return next((task for task in TASKS if output in task.layouts), TASKS[0])
+
+
+def task_of(spec: ModelSpec) -> Task[Any]:
+    return task_for(spec.output)(spec)
+
+
+def question_with(metric: str) -> Question:
+    return next(question for task in TASKS for question in task.questions if metric in question.metrics)

@@ -1,0 +1,197 @@
+"""What a model is for. All that differs between a classifier, a detector and the rest is asked here."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+
+from visado.datasets.cases import Cases
+from visado.datasets.reading import read_cases
+from visado.images.placement import Framing
+from visado.plan.dataset_spec import Dataset
+from visado.plan.model_spec import ModelSpec
+from visado.plan.rule_spec import Rule
+from visado.tasks.flagging import Screen
+from visado.tasks.outputs import Outputs
+from visado.tasks.question import Asked, Material, Question
+from visado.tasks.raw import Raw, Shape
+
+T = TypeVar("T", bound=Outputs)
+
+Probes = Callable[[], Sequence[Raw]]  # Gives the model's outputs on synthetic pictures.
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """A usual cause of a bad export, with the change that would undo it."""
+
+    cause: str
+    model: dict[str, Any] = field(default_factory=dict)  # Keys of [model] to set.
+    preprocess: dict[str, Any] = field(default_factory=dict)  # Keys of [model.preprocess].
+    repair: Callable[[Any], Outputs] | None = None  # Applied to the outputs as they are, instead.
+    fix: str = "Set these keys in the plan."
+
+
+class Task(ABC, Generic[T]):
+    """A task bound to one model's keys. A result is the array that `decode` gives for one image."""
+
+    name: ClassVar[str]
+    noun: ClassVar[str]
+    layouts: ClassVar[tuple[str, ...]]  # The values of `output`.
+    outputs: ClassVar[type[Outputs]]
+    questions: ClassVar[tuple[Question, ...]]  # Models are ranked on the first.
+    needs_rule: ClassVar[bool] = False  # It decides nothing without a threshold.
+    labels_name_classes: ClassVar[bool] = True
+    has_class_scores: ClassVar[bool] = False  # One output holds a score for each class, as Grad-CAM needs.
+    export_limits: ClassVar[Mapping[str, float]] = {}  # Ceilings that `compare` sets beside the flip rate.
+
+    def __init__(self, spec: ModelSpec) -> None:
+        self.spec = spec
+
+    # The plan. Each `validate` raises a ValueError that names the key and the fix.
+
+    @property
+    def rule_classes(self) -> tuple[str, ...]:
+        """The classes that a rule sets a threshold on."""
+        return tuple(name for name in self.spec.classes if name not in self.spec.ignore)
+
+    @abstractmethod
+    def validate(self) -> None: ...
+
+    @abstractmethod
+    def validate_dataset(self, dataset: Dataset) -> None: ...
+
+    @abstractmethod
+    def validate_rule(self, rule: Rule) -> None: ...
+
+    @abstractmethod
+    def question(self, asked: Asked) -> Question: ...
+
+    @abstractmethod
+    def validate_question(self, asked: Asked) -> None: ...
+
+    def why_not(self, metric: str, asked: Asked) -> str | None:
+        """Why this gate cannot have a metric that the task has."""
+        return None
+
+    def settings(self) -> dict[str, str]:
+        """Its own keys, as a report shows them."""
+        return {}
+
+    # The truth, and stored predictions.
+
+    def read_cases(
+        self, name: str, dataset: Dataset, columns: Sequence[str] = (), labelled: bool = True
+    ) -> Cases:
+        classes = self.spec.classes if self.labels_name_classes else ()
+        return read_cases(name, dataset, self.spec, columns, labelled=labelled, label_classes=classes)
+
+    @abstractmethod
+    def read_predictions(self, path: Path, cases: Cases, excluded: Collection[str] = ()) -> T: ...
+
+    # From raw outputs to results. Each raises a ModelError on outputs that are not what the plan says.
+
+    @abstractmethod
+    def select(self, raw: Raw) -> list[np.ndarray]:
+        """The outputs that it reads, all finite."""
+
+    @abstractmethod
+    def decode(self, raw: Raw, framing: Framing, probes: Probes) -> np.ndarray: ...
+
+    @abstractmethod
+    def blank(self) -> np.ndarray:
+        """A result that says nothing, in the type and trailing shape of all of them."""
+
+    @abstractmethod
+    def collect(self, results: Sequence[np.ndarray], sizes: np.ndarray) -> T:
+        """`sizes` holds each image's width and height."""
+
+    def as_cached(self) -> ModelSpec:
+        """The keys to run under, where looser ones let `collect` serve several plans from one cache."""
+        return self.spec
+
+    @abstractmethod
+    def raw_scores(self, raw: Raw) -> np.ndarray:
+        """Before any threshold, so that a model that rightly finds nothing still shows that it looked."""
+
+    @abstractmethod
+    def check_declared(self, answers: Sequence[Raw], probes: Probes) -> None:
+        """What only several images show about the layout."""
+
+    def place_alike(self, one: Raw, other: Raw, input_size: tuple[int, int], tolerance: float) -> bool:
+        """Whether two outputs with the same scores put them in the same place, in input pixels."""
+        return True
+
+    @abstractmethod
+    def count_classes(self, shapes: Mapping[str, Shape]) -> int | None:
+        """By the shapes of a file's outputs: 0 if they leave doubt, None if they have room for any."""
+
+    # Judging.
+
+    @abstractmethod
+    def screen(self, material: Material, min_area: float) -> Screen: ...
+
+    def unservable(self, rule: Rule, outputs: T) -> str | None:
+        """Why stored predictions cannot serve this rule, if they cannot."""
+        return None
+
+    @abstractmethod
+    def differences(self, reference: T, candidate: T, other: ModelSpec) -> np.ndarray:
+        """The largest score difference in each image. `other` is the reference's keys."""
+
+    def one_sided(self, outputs: T) -> str | None:
+        """What a model nearly always says, if agreeing with it therefore proves little."""
+        return None
+
+    def limitations(self, outputs: T, rules: Mapping[str, Rule]) -> Iterator[str]:
+        yield from ()
+
+    def draw(self, picture: np.ndarray, scale: float, outputs: T, case: int) -> None:
+        """Mark a case's outputs on its image, which is reduced by `scale`."""
+        return
+
+    # Explanations. The highest of `explained` is the score that a map explains.
+
+    def explained(self, raw: Raw) -> np.ndarray:
+        return self.raw_scores(raw)
+
+    def explained_name(self, target: int) -> str:
+        return self.spec.classes[target]
+
+    def worth_explaining(self, cases: Cases) -> np.ndarray:
+        return ~cases.ungradable
+
+    def confident_errors(self, cases: Cases, outputs: T) -> tuple[str, np.ndarray]:
+        """What to call them, and each case's confidence if it is one, or else 0."""
+        return "", np.zeros(len(cases))
+
+    # Diagnosis.
+
+    def remedies(self) -> list[Remedy]:
+        """Other ways to read the same raw outputs, the likeliest first."""
+        return []
+
+    def remedy_for(self, refusal: str) -> Remedy | None:
+        """For outputs that `decode` refused with this message."""
+        return None
+
+    def implied(self) -> Mapping[str, Any]:
+        """The values of keys that the layout gives where the plan is silent."""
+        return {}
+
+    def class_pairs(
+        self, outputs: T, reference: T | None, cases: Cases
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The classes that the model gives, beside those of the reference or else of the labels."""
+        yield from ()
+
+    @abstractmethod
+    def gist(self, outputs: T) -> np.ndarray:
+        """One value an image, which a collapsed model repeats."""
+
+    @abstractmethod
+    def collapsed_to(self, gist: float, wanted: np.ndarray) -> str | None:
+        """In words. None where these wanted decisions rightly get one answer."""
