@@ -33,7 +33,8 @@ WORKBOOKS = (".xlsx", ".xlsm")
 
 _STRAY = 'Look for a stray quote (").'
 # From 3.1, pandas reads floats exactly by default, and warns about the option.
-EXACT_FLOATS: dict[str, Any] = {"float_precision": "round_trip"} if pd.__version__ < "3.1" else {}
+_ROUNDS_FLOATS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
+EXACT_FLOATS: dict[str, Any] = {"float_precision": "round_trip"} if _ROUNDS_FLOATS else {}
 _OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".parquet", ".json", ".jsonl", ".gz", ".zip")
 _AFTER_IMAGE = re.compile(rf"(.+?(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))}))\s+(.+)", re.IGNORECASE)
 _QUOTED = re.compile(r'"(?<![^\s;|,]")[^"]*(?:""[^"]*)*"')  # The inch mark of 5" opens nothing.

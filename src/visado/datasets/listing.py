@@ -1,6 +1,5 @@
 """Which images a dataset holds, from its label table or its folder, and their files."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,7 +15,7 @@ from visado.datasets.files import (
     split_suffix,
 )
 from visado.datasets.sheets import Sheet, at_rows, naming
-from visado.datasets.spelling import Vocabulary, fold, tidy, trim
+from visado.datasets.spelling import Vocabulary, trim
 from visado.errors import DataError, some
 from visado.plan.dataset_spec import Dataset
 
@@ -140,39 +139,6 @@ def find_excluded(name: str, listing: Listing, exclude: dict[str, str]) -> dict[
         if len(fitting := {id_key(listing.ids[at]) for at in positions}) > 1:
             raise DataError(f"{where}: {key!r} could be any of {some(sorted(fitting))}. Give the whole id.")
     return {at: key for key, positions in found.items() for at in positions}
-
-
-def redact(reasons: Sequence[str], listing: Listing) -> list[str]:
-    """The reasons without ids, file names or groups, since the report prints them."""
-    if not reasons:
-        return []
-    private = {fold(group): "[group]" for group in listing.groups or ()}
-    for image in listing.ids:
-        stem = split_suffix(fold(id_key(image)))[0]
-        private |= dict.fromkeys((stem, stem.rpartition("/")[2]), "[image]")
-    private = {text: mask for text, mask in private.items() if not re.fullmatch(r"(0|[1-9]\d{0,2})?", text)}
-    longest = max(map(len, private), default=0)
-    masked = {reason: _mask(tidy(reason), private, longest) for reason in set(reasons)}
-    return [masked[reason] for reason in reasons]
-
-
-_FILE = re.compile(
-    rf"(?:[\w:.~/\\-]*[/\\])?(?:\[image\]|[\w.-]+)(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})\b", re.I
-)
-
-
-def _mask(reason: str, private: dict[str, str], longest: int) -> str:
-    """Replace the longest private text at each token. It may span several, as "left eye 12" does."""
-    ends = [token.end() for token in re.finditer(r"[^\W_]+|\S", reason)]
-    pieces, done = [], 0
-    for token in re.finditer(r"[^\W_]+|\S", reason):
-        start = token.start()
-        for end in reversed([end for end in ends if done <= start < end <= start + longest]):
-            if mask := private.get(reason[start:end].casefold().replace("\\", "/")):
-                pieces += [reason[done:start], mask]
-                done = end
-                break
-    return _FILE.sub("[image]", "".join(pieces) + reason[done:])
 
 
 def check_repeats(listing: Listing, keys: Sequence[object] | None = None) -> None:

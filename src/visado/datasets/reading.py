@@ -30,7 +30,7 @@ def read_cases(
 
     `label_classes` are the model's classes, where labels name them.
     """
-    listed = _list(name, dataset, label_classes, columns, labelled)
+    listed = list_dataset(name, dataset, label_classes, columns, labelled)
     excluded = listings.find_excluded(name, listed, dataset.exclude)
     listing = listed.without(excluded)
     if not listing.ids:
@@ -52,7 +52,7 @@ def read_cases(
         ungradable=ungradable,
         groups=_groups(listing),
         columns=_columns(listing, labels),
-        excluded=listings.redact([dataset.exclude[key] for key in dict.fromkeys(excluded.values())], listed),
+        excluded=[dataset.exclude[key] for key in dict.fromkeys(excluded.values())],
         id_header=listing.id_header,
     )
     if dataset.boxes is None:
@@ -65,7 +65,7 @@ def read_cases(
     return replace(cases, boxes=boxes, positive=positive, labels=np.where(positive, "positive", "negative"))
 
 
-def _list(
+def list_dataset(
     name: str, dataset: Dataset, classes: Sequence[str], columns: Sequence[str], labelled: bool
 ) -> Listing:
     if dataset.labels is not None:

@@ -8,6 +8,7 @@ from visado.checks.check import checks_of
 from visado.checks.common import asking
 from visado.checks.planning import Checks, needs_of, parse_plan, validate
 from visado.checks.shipped import SHIPPED
+from visado.datasets.redaction import redacted
 from visado.errors import DataError, ModelError, PlanError, VisadoError
 from visado.evidence.archive import Archive
 from visado.evidence.records import Evidence
@@ -23,7 +24,7 @@ def open_plan(path: Path, model: Path | None = None, checks: Checks = SHIPPED) -
     document = read_document(path)
     if model is not None:
         _swap_model(document, model)
-    return validate(parse_plan(document, checks, path.parent, complete))
+    return redacted(validate(parse_plan(document, checks, path.parent, complete)))
 
 
 def open_runner(plan: Plan, cache: Path, progress: TextIO) -> Runner:

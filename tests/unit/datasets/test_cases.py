@@ -169,21 +169,6 @@ def test_excluded_images_need_no_label_and_no_file(read):
     assert (cases.ids, cases.rows.tolist(), cases.excluded) == (["b"], [3], ["dark", "lost"])
 
 
-@pytest.mark.parametrize(
-    ("reason", "printed"),
-    [
-        ("copy of EYE_01.", "copy of [image]."),
-        ("see x/eye_01.PNG and left eye 9", "see [image] and [image]"),
-        ("Pat-77 withdrew", "[group] withdrew"),
-        ("eye_010 has 12 spots", "eye_010 has 12 spots"),
-        ("same as 12.png, of 90210", "same as [image], of [group]"),
-    ],
-)
-def test_reasons_name_no_image_and_no_group(read, reason, printed):
-    table = "id,y,p\neye_01,1,pat-77\nleft eye 9.png,0,90210\n12,0,12\n"
-    assert read(table, label="y", group="p", exclude={"eye_01": reason}, **BINARY).excluded == [printed]
-
-
 @pytest.mark.real
 @pytest.mark.parametrize(("part", "total", "positives"), [("train", 413, 279), ("test", 103, 69)])
 def test_idrid(real_data, part, total, positives):
