@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
+import sys
 from argparse import Namespace
 from collections.abc import Callable, Generator
 from pathlib import Path
@@ -81,7 +82,8 @@ def pytest_configure(config: pytest.Config) -> None:
             )
         return
     _retire(options, start)
-    pytest.register_assert_rewrite("visado.suite")  # Or python -O would remove the experiments' assertions.
+    if "visado.suite" not in sys.modules:  # Unless pytest rewrites them, python -O removes its assertions.
+        pytest.register_assert_rewrite("visado.suite")
     from visado.session.run import PlanRun
 
     gc.freeze()  # The libraries' objects last as long as the process; sweeping them costs 0.3 s a run.

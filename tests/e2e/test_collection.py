@@ -52,7 +52,7 @@ def test_a_projects_settings_do_not_lose_the_gates(screening, setting):
     screening.pytester.makeini(f"[pytest]\n{setting}")
     run = screening.run("-v")
     assert (run.code, run.verdict["verdict"]) == (0, "PASS"), run.output
-    assert run.output.count("test_floor[screening-sensitivity]") == 1
+    assert run.output.count("test_accuracy[screening-sensitivity]") == 1
 
 
 def test_a_users_names_stay_the_users(screening):

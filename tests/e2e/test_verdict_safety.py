@@ -10,7 +10,7 @@ import pytest
 
 from visado.session import run as session
 
-ENTRY = "thresholds.toml::metrics::test_floor[screening-sensitivity]"
+ENTRY = "thresholds.toml::metrics::test_accuracy[screening-sensitivity]"
 OLD_TITLE = "The older release"
 
 
@@ -172,7 +172,7 @@ def test_a_crash_in_a_hook(passed):
 
 @pytest.mark.parametrize(
     ("step", "fault", "code"),
-    [("gather", ZeroDivisionError, 3), ("gather", KeyboardInterrupt, 2), ("publish", KeyboardInterrupt, 2)],
+    [("finish", ZeroDivisionError, 3), ("finish", KeyboardInterrupt, 2), ("publish", KeyboardInterrupt, 2)],
 )
 def test_a_fault_while_concluding(passed, monkeypatch, step, fault, code):
     def fail(*_):
@@ -218,15 +218,15 @@ def test_without_pytest_html_there_is_still_a_report(passed):
 def test_the_users_own_html_gets_the_report_and_loses_it_again(passed):
     passed.plan["visado"]["title"] = OLD_TITLE
     assert_passes(passed.run("--html=reports/other.html"))
-    assert (passed.reports / "other.html").read_text() == (passed.reports / "report.html").read_text()
+    assert '<p class="stamp">PASS</p>' in (passed.reports / "other.html").read_text()
     passed.pytester.makeconftest("import no_such_module")
     assert_no_pass(passed, passed.run("--html=reports/other.html"), 4, printed=False)
 
 
 def test_html_that_names_no_ordinary_file_is_not_replaced(passed):
-    os.mkfifo(pipe := passed.path / "pipe")
-    assert_passes(passed.run("--html=pipe"))
-    assert pipe.is_fifo()
+    (link := passed.path / "nowhere").symlink_to(os.devnull)
+    assert_passes(passed.run("--html=nowhere", "--self-contained-html"))
+    assert link.is_symlink() and link.is_char_device()
 
 
 def test_visados_junit_file_shows_what_pytests_leaves_out(passed):

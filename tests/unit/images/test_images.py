@@ -204,7 +204,7 @@ def test_input_past_the_limits_is_refused_under_a_memory_cap(tmp_path):
         file.truncate(MAX_BYTES + 1)
     script = """
 import pathlib, resource, sys, psutil, pyvips
-from visado.data.images import DataError, decode, read_bytes
+from visado.images.decoding import DataError, decode, read_bytes
 cap = psutil.Process().memory_info().vms + 300 * 2**20
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 for path in sorted(pathlib.Path(sys.argv[1]).iterdir()):

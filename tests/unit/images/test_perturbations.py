@@ -27,7 +27,7 @@ def test_the_tables_agree():
 
 
 def test_reading_the_tables_does_not_import_opencv():
-    script = "import sys, visado.data.perturbations; sys.exit('cv2' in sys.modules)"
+    script = "import sys, visado.images.perturbations; sys.exit('cv2' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)
 
 

@@ -17,7 +17,7 @@ from kit import save_colour_classifier
 
 from visado.inference import engine, jobs, progress
 from visado.inference.cache import Cache
-from visado.models import machine
+from visado.models import machine, pipeline
 
 IMAGES = 12
 OTHER_WEIGHTS = 11 * np.eye(3) - 5
@@ -83,7 +83,7 @@ def test_a_new_or_changed_image_runs_only_itself(leaves, name):
         lambda project, _: project.plan["model"].update(
             providers=["CPUExecutionProvider", "CPUExecutionProvider"]
         ),
-        lambda _, patch: patch.setattr(jobs, "runtime_version", lambda _: "onnxruntime 99"),
+        lambda _, patch: patch.setattr(pipeline, "runtime_version", lambda _: "onnxruntime 99"),
         lambda _, patch: patch.setattr(engine, "cpu_kind", lambda: "another"),
         lambda _, patch: patch.setattr(jobs, "software", lambda: ["another"]),
     ],

@@ -128,7 +128,7 @@ def test_another_process_draws_the_same_bytes_and_leaves_nothing_behind(tmp_path
     (tmp_path / "matplotlibrc").write_text("figure.facecolor: red\nlines.linewidth: 9\n")
     program = """
 import sys
-from visado.evidence.records import Chart, Evidence
+from visado.exhibits.parts import Chart, Evidence
 from visado.report.bundle import derived_files, render_chart
 derived_files(Evidence(verdict="FAIL", summary=""), {})
 assert "matplotlib" not in sys.modules

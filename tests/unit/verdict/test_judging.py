@@ -27,7 +27,7 @@ from visado.verdict.statuses import status_of
 )
 def test_the_whole_interval_decides(figure, limits, status):
     figure = Figure(metric="mcc", **dict(zip(("estimate", "low", "high"), figure, strict=True)))
-    assert status_of(figure, Result(metric="mcc", gate="gate", status="INCOMPLETE", **limits)) == status
+    assert status_of(Result(**dict(figure), gate="gate", status="INCOMPLETE", **limits)) == status
 
 
 def test_only_the_same_question_at_as_strict_a_limit_vouches_for_an_apparent_figure(project):
