@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from visado.exhibits.parts import Exhibits, Figure, Record, Table
+from visado.exhibits.parts import Chart, Exhibits, Figure, Record, Table
 
 FORMAT = 1
 
@@ -88,6 +88,9 @@ class Cause(Record):
     shown_by: str
     fix: str  # In words.
     toml: str | None = None
+    python: str | None = None  # A line for the script that makes the export.
+    table: Table | None = None
+    chart: Chart | None = None
 
 
 class History(Record):

@@ -47,6 +47,7 @@ class Task(ABC, Generic[T]):
     labels_name_classes: ClassVar[bool] = True
     has_class_scores: ClassVar[bool] = False  # One output holds a score for each class, as Grad-CAM needs.
     export_limits: ClassVar[Mapping[str, float]] = {}  # Ceilings that `compare` sets beside the flip rate.
+    overlap: ClassVar[str | None] = None  # The comparison's figure that is the mean of `overlaps`.
 
     def __init__(self, spec: ModelSpec) -> None:
         self.spec = spec
@@ -141,6 +142,14 @@ class Task(ABC, Generic[T]):
     @abstractmethod
     def differences(self, reference: T, candidate: T, other: ModelSpec) -> np.ndarray:
         """The largest score difference in each image. `other` is the reference's keys."""
+
+    def overlaps(self, reference: T, candidate: T, other: ModelSpec) -> np.ndarray:
+        """In each image, how well the two models' shapes coincide, from 0 to 1. NaN where none pair."""
+        raise NotImplementedError
+
+    def cut_alike(self, reference: T, candidate: T, tau: float) -> tuple[T, T, list[str]]:
+        """Both, with allowance for what an export leaves out below `tau`; and that allowance in words."""
+        return reference, candidate, []
 
     def one_sided(self, outputs: T) -> str | None:
         """What a model nearly always says, if agreeing with it therefore proves little."""

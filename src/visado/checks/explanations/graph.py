@@ -23,7 +23,7 @@ def between(graph: GraphProto, source: str, target: str) -> list[NodeProto]:
     """The nodes that carry the values of `source` to `target`, in running order."""
     reached, nodes = {source}, []
     for node in _needed(graph, [target], [source]):
-        if node.op_type not in _READS_NO_VALUES and reached.intersection(_reads(node)):
+        if node.op_type not in _READS_NO_VALUES and reached.intersection(reads(node)):
             reached.update(node.output)
             nodes.append(node)
     return nodes
@@ -31,7 +31,7 @@ def between(graph: GraphProto, source: str, target: str) -> list[NodeProto]:
 
 def bottlenecks(nodes: Sequence[NodeProto], source: str) -> list[str]:
     """The tensors that all values pass through: none lies inside a residual or squeeze-and-excite block."""
-    last_read = {name: step for step, node in enumerate(nodes) for name in _reads(node)}
+    last_read = {name: step for step, node in enumerate(nodes) for name in reads(node)}
     alive = {source}
     found: list[str] = []
     for step, node in enumerate(nodes):
@@ -44,7 +44,7 @@ def bottlenecks(nodes: Sequence[NodeProto], source: str) -> list[str]:
 def part(model: ModelProto, inputs: Sequence[ValueInfoProto], outputs: Sequence[str]) -> bytes:
     """The model that computes `outputs` from `inputs`."""
     nodes = _needed(model.graph, outputs, [each.name for each in inputs])
-    read = {name for node in nodes for name in _reads(node)}
+    read = {name for node in nodes for name in reads(node)}
     weights = [tensor for tensor in model.graph.initializer if tensor.name in read]
     untyped = [ValueInfoProto(name=name) for name in outputs]
     graph = onnx.helper.make_graph(nodes, "part", inputs, untyped, weights)
@@ -60,14 +60,14 @@ def _needed(graph: GraphProto, outputs: Sequence[str], given: Sequence[str]) -> 
     wanted, nodes = set(outputs), []
     for node in reversed(graph.node):
         if wanted.intersection(node.output).difference(given):
-            wanted.update(_reads(node))
+            wanted.update(reads(node))
             nodes.append(node)
     return nodes[::-1]
 
 
-def _reads(node: NodeProto) -> Iterator[str]:
+def reads(node: NodeProto) -> Iterator[str]:
     """The branches of an If read outer tensors without listing them as its inputs."""
     yield from filter(None, node.input)
     for attribute in node.attribute:
         for inner in attribute.g.node:
-            yield from _reads(inner)
+            yield from reads(inner)

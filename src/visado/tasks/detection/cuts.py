@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -31,6 +32,25 @@ def cuts_in_scores(found: Detections, min_score: float, rules: Mapping[str, Rule
         )
     if below := [key for key, rule in rules.items() if _lowest_tau(rule) < lowest]:
         yield f"rule {some(below)} has a tau below the lowest reachable score, {lowest:.3f}."
+
+
+def with_cuts(
+    reference: Detections, candidate: Detections, tau: float
+) -> tuple[Detections, Detections, list[str]]:
+    """Marks the model that lists nothing as low as the other does, as an export with NMS inside it.
+
+    No cut above `tau` is allowed for: a box that the rule counts must not be lost.
+    """
+    both, notes = {"reference": reference, "candidate": candidate}, []
+    for (role, own), other in zip(list(both.items()), (candidate, reference), strict=True):
+        cut = min(own.score.min(initial=1), tau)
+        if len(own.score) and other.score.min(initial=1) < cut - CUT_MARGIN:
+            both[role] = replace(own, cut=cut)
+            notes.append(
+                f"The {role} lists no box below {cut:.3f}, as when a cut is baked into an export. "
+                "The other model's boxes below that score are not counted as lost."
+            )
+    return both["reference"], both["candidate"], notes
 
 
 def _lowest_tau(rule: Rule) -> float:

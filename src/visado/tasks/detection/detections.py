@@ -22,6 +22,7 @@ class Detections(Outputs):
     box: np.ndarray | None = None  # float32 x1, y1, x2, y2 in original pixels.
     sizes: np.ndarray | None = None  # Width and height of each case, where known.
     top_only: bool = False  # A wide table holds only each class's highest score.
+    cut: float = 0  # In a comparison: the score below which the export seems to list nothing.
 
     def where(self, keep: np.ndarray) -> Self:
         box = None if self.box is None else self.box[keep]
