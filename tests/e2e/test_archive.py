@@ -5,41 +5,15 @@ import re
 import shutil
 import socket
 import subprocess
-import zipfile
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from archives import STORED, edit, members, rewrite
 from kit import save_colour_classifier
 
 from visado.cli import main
 from visado.evidence import archive as package
 from visado.session.verification import verify_archive
-
-STORED = Path(__file__).parent / "stored"
-
-
-def members(path):
-    with zipfile.ZipFile(path) as archive:
-        return {name: archive.read(name) for name in archive.namelist()}
-
-
-def edit(path, name, old, new, *, mend_manifest=True):
-    """Change one file, as someone would who knows about the checksums or does not."""
-    files = members(path)
-    assert old.encode() in files[name]
-    files[name] = files[name].replace(old.encode(), new.encode(), 1)
-    if mend_manifest:
-        manifest = json.loads(files["manifest.json"])
-        manifest["files"][name] = hashlib.sha256(files[name]).hexdigest()
-        files["manifest.json"] = json.dumps(manifest)
-    rewrite(path, files)
-
-
-def rewrite(path, files):
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, content in files.items():
-            archive.writestr(name, content)
 
 
 @pytest.fixture

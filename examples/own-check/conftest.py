@@ -1,0 +1,2 @@
+def pytest_visado_checks():
+    return {"balance": "balance:BalanceCheck"}

@@ -1,0 +1,1 @@
+"""For each task, a synthetic model and its truth."""
