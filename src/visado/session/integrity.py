@@ -68,6 +68,9 @@ def _limits(stored: Evidence, plan: dict[str, Any]) -> Iterator[str]:
     entries: dict[tuple[str, str], list[Result]] = {}
     for result in [*stored.gates, *stored.left_out]:
         entries.setdefault((result.gate, result.metric), []).append(result)
+    checks = {name: gate["check"] for name, gate in plan["gates"].items()}
+    if checks != {part.gate: part.check for part in stored.experiments}:
+        yield "the gates of verdict.json are not those of plan.toml"
     for name, gate in plan["gates"].items():
         for figure in gate["min"] | gate["max"]:
             wanted = (
