@@ -68,8 +68,9 @@ def scores_of(top):
 def screened(outputs, model, positive=(), min_area=0):
     """The scores that a rule sees of these outputs."""
     cohort = cohort_of(np.zeros(len(outputs.top_scores())))
+    cases = Cases([], cohort.first_case, None, None, None, cohort.ungradable)
     material = Material(
-        "d", Dataset.model_construct(positive=positive), model, None, cohort, Sampling(), outputs
+        "d", Dataset.model_construct(positive=positive), model, cases, cohort, Sampling(), outputs
     )
     return task_of(model).screen(material, min_area).scores
 

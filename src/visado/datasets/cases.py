@@ -41,9 +41,19 @@ class Cases:
     boxes: TrueBoxes | None = None
     excluded: list[str] = field(default_factory=list)  # One reason per image left out.
     id_header: str = ""  # Private, since a header that is only presumed may be an id.
+    meanings: dict[str, list[str]] = field(default_factory=dict)  # The classes of a label that is not one.
+    notes: dict[str, int] = field(default_factory=dict)  # What was unused, repeated or reinterpreted.
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def note(self, what: str, count: int) -> None:
+        """For the case flow, so `what` names no image. Of several files' counts, the highest stands."""
+        if count:
+            self.notes[what] = max(int(count), self.notes.get(what, 0))
+
+    def classes_of(self, label: str) -> list[str]:
+        return self.meanings.get(label, [label])
 
     def is_label_column(self, column: str) -> bool:
         return self.labels is not None and np.array_equal(self.columns[column], self.labels)
@@ -59,4 +69,5 @@ class Cases:
             ungradable=self.ungradable[cases],
             columns={name: values[cases] for name, values in self.columns.items()},
             boxes=self.boxes and self.boxes.of(cases),
+            meanings=self.meanings,
         )

@@ -4,6 +4,10 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
+from visado.errors import some, unknown
+from visado.plan.class_names import shared_name
+
+_ANSWERS = {"1": True, "yes": True, "true": True, "0": False, "no": False, "false": False}
 _SPACES = re.compile("[\u00a0\u2007\u202f]")
 _INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff]")
 # Not exactly three zeros: patient 1,000 is not patient 1.
@@ -39,6 +43,11 @@ def as_number(text: str) -> float | None:
     return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
 
 
+def as_answer(text: str) -> bool | None:
+    """What a cell of a yes-or-no column says, if it says either."""
+    return _ANSWERS.get(fold(text))
+
+
 def unify(values: Sequence[str]) -> list[str]:
     """Each value in the first spelling that it appears in."""
     first: dict[str, str] = {}
@@ -67,6 +76,12 @@ class Vocabulary:
     def find(self, text: str) -> str | None:
         position = self.position(text)
         return None if position is None else self.names[position]
+
+    def why_not(self, kind: str, text: str) -> str:
+        """For text that `find` gives no name for."""
+        if len(fitting := [name for name in self.names if fold(shared_name(name)) == fold(text)]) > 1:
+            return f"the {kind} {text!r} could be any of {some(map(repr, fitting))}; write one of these"
+        return unknown(kind, text, self.names)
 
 
 def _meaning(text: str) -> str | float:

@@ -58,6 +58,7 @@ class CaseFlow(Record):
     groups: int | None = None
     unit: str = "image"
     labels: dict[str, int] = Field(default_factory=dict)
+    notes: dict[str, int] = Field(default_factory=dict)  # What was unused, repeated or reinterpreted.
     image_rules: dict[str, int] = Field(default_factory=dict)  # Images that each decoding rule touched.
     sha256: str | None = None
 

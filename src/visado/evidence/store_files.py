@@ -38,6 +38,8 @@ def store_files(store: Store, about_run: Mapping[str, Any]) -> Files:
             "cases": f"data/cases-{number}.csv",
             "excluded": cases.excluded,
             "columns": list(cases.columns),
+            "meanings": cases.meanings,
+            "notes": cases.notes,
         }
         files[f"data/cases-{number}.csv"] = _cases_csv(cases, store.known_digests.get(name))
         if (boxes := cases.boxes) is not None:
@@ -121,6 +123,8 @@ def _read_cases(table: pd.DataFrame, entry: Mapping[str, Any], read: Read) -> Ca
         columns={name: text(f"by {name}") for name in entry["columns"]},
         boxes=boxes,
         excluded=entry["excluded"],
+        meanings=entry.get("meanings", {}),
+        notes=entry.get("notes", {}),
     )
 
 

@@ -30,6 +30,7 @@ def _flow(store: Store, name: str) -> CaseFlow:
         groups=None if cases.groups is None else len(pd.unique(cases.groups)),
         unit=dataset.unit,
         labels={} if cases.labels is None else dict(sorted(Counter(cases.labels.tolist()).items())),
+        notes=cases.notes,
         image_rules=store.observed(ImageRules, name).images if store.holds(ImageRules, name) else {},
         sha256=_content_hash(store, name),
     )
@@ -47,6 +48,7 @@ def _content_hash(store: Store, name: str) -> str:
         groups,
         *cases.columns.values(),
     ]
+    parts += [cases.meanings] if cases.meanings else []
     records = [outputs for source, outputs in store.known_outputs.items() if source.dataset == name]
     for record in filter(None, [cases.boxes, *records]):
         parts += record.content()
