@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from visado.checks.metrics import MetricsCheck, listed_images
+from visado.checks.metrics import MetricsCheck
 from visado.evidence.store import Store
 from visado.experiments.limits import Limit
 from visado.experiments.marks import judges
@@ -13,7 +13,7 @@ from visado.stats.proportions import proportion
 @judges("coverage")
 def test_coverage(visado_store: Store, visado_gate: MetricsCheck, visado_limit: Limit) -> None:
     """Few of the listed images are excluded or ungradable."""
-    is_analysed, sampling = listed_images(visado_store, visado_gate.dataset)
+    is_analysed, sampling = visado_gate.analysed(visado_store, visado_limit.part)
     assert visado_limit.met_by(proportion(is_analysed, sampling))
 
 

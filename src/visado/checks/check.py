@@ -86,6 +86,19 @@ class Check(Gate):
     def validate_in(self, plan: Plan) -> None:
         """Raise ValueError, naming the key and the fix, if the rest of the plan cannot serve this gate."""
 
+    def takes_rule(self, plan: Plan) -> bool:
+        """Whether its figures depend on `rule`. If not, that key is refused."""
+        return False
+
+    def refuse_unused_keys(self, plan: Plan) -> None:
+        """Raise ValueError for a key that all gates or datasets have, and that this gate cannot honour."""
+        if self.rule is not None and not self.takes_rule(plan):
+            raise ValueError(f"a rule has no part in the figures of this {self.check} gate; remove `rule`")
+
+    def chose(self, store: Store, rule: Rule) -> bool:
+        """Whether the rule has values that this gate picks as the best on its dataset."""
+        return False
+
     def meaning(self, plan: Plan) -> tuple[object, ...]:
         """What gives its figures' names their meaning. Only a gate with the same can vouch for it."""
         return (self.rule,)
@@ -128,6 +141,10 @@ class Check(Gate):
             runner.load(*(Source(dataset, model) for model in (None, *self.references())))
 
     # Its description.
+
+    def heading(self, measured: Collection[str]) -> str:
+        """Its `question`, less whatever these figures do not answer."""
+        return self.question
 
     def about(self, store: Store, figure: str, part: Slice) -> About:
         """What is recorded beside a figure: its basis, any doubt, the cases behind it, where errors are."""

@@ -1,6 +1,6 @@
 """Calibrates inside each fold, and judges the pooled decisions and the stability of tau."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Annotated, Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from pydantic import Field
 from visado.checks.check import About, Slice
 from visado.checks.common import asking
 from visado.checks.common.bases import QuestionCheck
+from visado.checks.common.standing import doubting
 from visado.checks.common.thresholds import calibration_method, tau_cells
 from visado.evidence.store import Store, derived
 from visado.exhibits import display
@@ -28,6 +29,7 @@ METHOD = (
     "judged on, and gates judge the pooled decisions. Training folds overlap, so the spread of tau across "
     "them understates its uncertainty; the bootstrap interval beside it does not."
 )
+AT_FLOOR = "at floor in every fold"
 ALL_AT_FLOOR = "every class's tau is at the score floor, which is no evidence of stability"
 
 
@@ -74,7 +76,22 @@ class CrossValidationCheck(QuestionCheck):
         refitted = plan.rules[self.rule].calibrate and plan.datasets[self.dataset].role != "training"
         return super().standing(store) | ({"basis": "cross-validated"} if refitted else {})
 
+    def heading(self, measured: Collection[str]) -> str:
+        return self.question if "tau_cv" in measured else "Does the fixed rule do alike in every fold?"
+
     def about(self, store: Store, figure: str, part: Slice) -> About:
+        about = self._about(store, figure, part)
+        is_left_out = about.get("detail") == AT_FLOOR and not about["doubt"]
+        return about if is_left_out else doubting(about, *self._not_what_ships(store.plan))
+
+    def _not_what_ships(self, plan: Plan) -> Iterator[str]:
+        if (target := plan.rules[self.rule].calibrate) and target.on != self.dataset:
+            yield (
+                f"the folds fit other thresholds than those that ship, which rule {self.rule} has from "
+                f"{target.on}. Judge those on {self.dataset} with a metrics gate"
+            )
+
+    def _about(self, store: Store, figure: str, part: Slice) -> About:
         if figure == "mcc_sd":
             return self.standing(store)
         if figure != "tau_cv":
@@ -83,13 +100,14 @@ class CrossValidationCheck(QuestionCheck):
         at = store.task.rule_classes.index(name)
         if fitted.at_floor[:, at].all():
             return {
-                "detail": "at floor in every fold",
+                "detail": AT_FLOOR,
                 "doubt": ALL_AT_FLOOR if fitted.at_floor.all() else None,
             }
         tau = fitted.tau[:, at]
         if lacking := np.isnan(tau).sum():
             return {"detail": f"in {lacking} of {len(tau)} folds the data supports no threshold for {name}"}
-        return {"detail": f"tau runs from {number(tau.min())} to {number(tau.max())} over the folds"}
+        detail = f"tau runs from {number(tau.min())} to {number(tau.max())} over the folds"
+        return {"detail": detail, "doubt": self.standing(store)["doubt"]}
 
     def describe(self, store: Store, figures: list[Figure]) -> Exhibits:
         rule, given, pooled = store.plan.rules[self.rule], self.answers(store), self.sample(store)
@@ -98,7 +116,7 @@ class CrossValidationCheck(QuestionCheck):
         exhibits = Exhibits(
             answer=flag_exhibits.answer(pooled, "Out of fold, it") + _least_stable(spread),
             tables=[
-                flag_exhibits.metrics_table(given.views(pooled, self.standing(store)["basis"])),
+                given.metrics_table(pooled, self.standing(store)["basis"]),
                 flag_exhibits.confusion_table(pooled),
                 _fold_table([given.tally(units & fold) for fold in folds.held_out]),
             ],
@@ -106,11 +124,7 @@ class CrossValidationCheck(QuestionCheck):
         )
         if rule.calibrate is not None:
             self._add_stability(store, spread, exhibits)
-            if rule.calibrate.on != self.dataset:
-                exhibits.limitations.append(
-                    f"{self.name} calibrates anew on {self.dataset}. It judges the method of rule "
-                    f"{self.rule}, and not the thresholds that it has from {rule.calibrate.on}."
-                )
+            exhibits.limitations += [f"{self.name}: {why}." for why in self._not_what_ships(store.plan)]
         return exhibits
 
     def _add_stability(self, store: Store, spread: dict[str, Figure], exhibits: Exhibits) -> None:

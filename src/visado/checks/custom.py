@@ -21,6 +21,9 @@ class CustomCheck(Check):
     def figures(self, plan: Plan) -> Collection[str]:
         return self.limited
 
+    def takes_rule(self, plan: Plan) -> bool:
+        return True
+
     def gather(self, runner: Runner) -> None:
         """Only for a test that takes the experiments' fixtures."""
         if self.dataset:

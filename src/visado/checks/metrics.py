@@ -10,16 +10,18 @@ from pydantic import Field
 from visado.checks.check import About, Slice
 from visado.checks.common import asking
 from visado.checks.common.bases import QuestionCheck
-from visado.datasets.spelling import fold
+from visado.datasets.spelling import Vocabulary, fold
 from visado.errors import PlanError, UndefinedError
 from visado.evidence import views
 from visado.evidence.store import Store, derived
 from visado.exhibits import display
 from visado.exhibits.parts import Exhibits, Figure
+from visado.inference.passes import Source
 from visado.plan.fields import Number
 from visado.plan.schema import Plan
 from visado.stats.estimate import Sampling
 from visado.stats.metric import Sample, Support
+from visado.tasks.question import Material
 
 MOST_SLICES = 200
 COVERAGE = "coverage"
@@ -58,9 +60,9 @@ class MetricsCheck(QuestionCheck):
             raise ValueError("`prevalence` needs a screening decision; give `positive` and `negative`")
 
     def parts(self, figure: str, store: Store) -> Sequence[str | None]:
-        if self.by is None or (metric := self.metric(figure, store.plan)) is None:
+        if self.by is None:
             return [None]
-        cases = store.cases(self.dataset)
+        cases, dataset = store.cases(self.dataset), store.plan.datasets[self.dataset]
         values = cases.columns[self.by]
         if len(distinct := np.unique(values).tolist()) > MOST_SLICES:
             raise PlanError(
@@ -68,18 +70,28 @@ class MetricsCheck(QuestionCheck):
             )
         if not cases.is_label_column(self.by):
             return distinct
-        if metric.one_label is None:
+        side = metric.one_label if (metric := self.metric(figure, store.plan)) else "any"
+        if side is None:
             raise PlanError(f"gates.{self.name}: one label alone has no {figure}; gate it without `by`")
+        if self.prevalence is not None:
+            raise PlanError(f"gates.{self.name}: one label alone has no prevalence; remove it, or `by`")
         able = ~cases.ungradable
-        if metric.one_label != "any":
-            able &= cases.positive == (metric.one_label == "positive")
-        return np.unique(values[able]).tolist()
+        if side != "any":
+            able &= cases.positive == (side == "positive")
+        # A label of the plan that no case has is judged too, and cannot pass.
+        listed = (dataset.positive if side != "negative" else ()) + (
+            dataset.negative if side != "positive" else ()
+        )
+        classes = store.plan.model.classes if store.task.labels_name_classes else ()
+        spelling = Vocabulary(classes or dataset.positive + dataset.negative, indexed=bool(classes))
+        return sorted({*values[able].tolist(), *(spelling.find(label) or label for label in listed)})
 
     def units(self, store: Store, part: str | None) -> np.ndarray:
-        units = super().units(store, part)
+        return self._within(self.answers(store).material, super().units(store, part), part)
+
+    def _within(self, material: Material, units: np.ndarray, part: str | None) -> np.ndarray:
         if self.by is None or part is None:
             return units
-        material = self.answers(store).material
         # An ungradable unit could have any label, so in the worst case it counts against each.
         anywhere = material.cohort.ungradable & material.cases.is_label_column(self.by)
         if not (own := units & (material.column(self.by) == part) & ~anywhere).any():
@@ -100,10 +112,29 @@ class MetricsCheck(QuestionCheck):
     def about(self, store: Store, figure: str, part: Slice) -> About:
         if figure != COVERAGE:
             return super().about(store, figure, part)
-        cases = store.cases(self.dataset)
-        listed, excluded = len(cases) + len(cases.excluded), len(cases.excluded)
-        detail = f"{excluded} of {listed} images are excluded, {cases.ungradable.sum()} ungradable"
-        return {"support": Support(listed, "images", proportion=True), "detail": f"{self.dataset}: {detail}"}
+        analysed, _ = self.analysed(store, part.part)
+        excluded, noun = len(store.cases(self.dataset).excluded), store.plan.datasets[self.dataset].unit + "s"
+        detail = (
+            f"{self.dataset}{f', {self.by}={part.part}' if part.part else ''}: "
+            f"{excluded} of {len(analysed)} {noun} are excluded, {(~analysed).sum() - excluded} ungradable"
+        )
+        if part.part and excluded:
+            detail += f"; an excluded image counts against every {self.by}"
+        return {"support": Support(len(analysed), noun, proportion=True), "detail": detail}
+
+    def analysed(self, store: Store, part: str | None) -> tuple[np.ndarray, Sampling]:
+        """For each listed unit: whether it is analysed. An excluded image has no group and no slice."""
+        material = views.material(store, Source(self.dataset), True)
+        cohort, excluded = material.cohort, len(material.cases.excluded)
+        units = self._within(material, np.ones(len(cohort), bool), part)
+        clusters = np.append(cohort.clusters[units], len(material.cases) + np.arange(excluded))
+        analysed = np.append(~cohort.ungradable[units], np.zeros(excluded, bool))
+        return analysed, replace(material.sampling, clusters=clusters)
+
+    def heading(self, measured: Collection[str]) -> str:
+        if self.limited == [COVERAGE]:
+            return "Are enough of the listed images analysed?"
+        return self.question if self.limited else "How accurate is the model?"
 
     def best_case(self, store: Store, figure: str, part: Slice, unseen: np.ndarray) -> Figure | None:
         metric = self.metric(figure, store.plan)
@@ -129,8 +160,8 @@ class MetricsCheck(QuestionCheck):
 
     def describe(self, store: Store, figures: list[Figure]) -> Exhibits:
         exhibits = super().describe(store, figures)
-        shown = [name for name in self.shown(store) if name != COVERAGE]
-        if self.by is None or not shown:
+        shown = list(self.shown(store))
+        if self.by is None:
             return exhibits
         by_metric = {m: {str(f.slice): display.cell(f) for f in figures if f.metric == m} for m in shown}
         parts = dict.fromkeys(part for cells in by_metric.values() for part in cells)
@@ -162,12 +193,3 @@ class MetricsCheck(QuestionCheck):
 @derived
 def _sample_of_part(store: Store, gate: MetricsCheck, part: str) -> Sample:
     return gate.answers(store).sample(gate.units(store, part), gate.prevalence)
-
-
-def listed_images(store: Store, dataset: str) -> tuple[np.ndarray, Sampling]:
-    """For each listed image, excluded ones too: whether it is analysed."""
-    cases = store.cases(dataset)
-    analysed = np.append(~cases.ungradable, np.zeros(len(cases.excluded), bool))
-    alone = np.arange(len(cases), len(analysed))  # The group of an excluded image is not read.
-    clusters = np.append(views.cohort(store, dataset, None, False).clusters, alone)
-    return analysed, replace(views.sampling(store), clusters=clusters)

@@ -70,9 +70,17 @@ def validate(plan: Plan) -> Plan:
     for name, rule in plan.rules.items():
         with located(f"rules.{name}"):
             check_rule(rule, plan)
+            if rule.calibrate:
+                _require_outputs(rule.calibrate.on, plan)
     for name, gate in checks_of(plan).items():
         with located(f"gates.{name}"):
             _check_gate(gate, plan)
+    for name, dataset in plan.datasets.items():
+        if dataset.leave_out_ungradable and not _limits_coverage(name, plan):
+            raise PlanError(
+                f"datasets.{name}: `leave_out_ungradable` needs a limit on how many are left out; "
+                "give a metrics gate on it a floor above 0, such as min = { coverage = 0.9 }"
+            )
     if not any(gate.limited for gate in plan.gates.values()):
         raise PlanError("no gate sets a limit, so nothing could fail; add `min` or `max` to a [gates.NAME]")
     return plan
@@ -129,6 +137,17 @@ def _check_dataset(dataset: Dataset, model: ModelSpec) -> None:
     task_of(model).validate_dataset(dataset)
 
 
+def _limits_coverage(name: str, plan: Plan) -> bool:
+    own = (gate for gate in plan.gates.values() if (gate.dataset, gate.check) == (name, "metrics"))
+    return any(gate.min.get("coverage", 0) > 0 for gate in own)
+
+
+def _require_outputs(name: str, plan: Plan) -> None:
+    dataset = plan.datasets[name]
+    if dataset.predictions is None and (dataset.images is None or plan.model.path is None):
+        raise ValueError(f"datasets.{name} needs `predictions`, or `images` and a `path` under [model]")
+
+
 def _check_gate(gate: Check, plan: Plan) -> None:
     if gate.dataset:
         require_known("dataset", gate.dataset, plan.datasets)
@@ -145,3 +164,6 @@ def _check_gate(gate: Check, plan: Plan) -> None:
         if gate.min.get(figure, limit) > gate.max.get(figure, limit):
             raise ValueError(f"the `min` of {figure} is above its `max`")
     gate.validate_in(plan)
+    gate.refuse_unused_keys(plan)
+    if gate.needs_outputs:
+        _require_outputs(gate.dataset, plan)

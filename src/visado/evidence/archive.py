@@ -12,6 +12,7 @@ from typing import Any, BinaryIO, Self
 from pydantic import TypeAdapter, ValidationError
 
 from visado.errors import VisadoError
+from visado.evidence.migrations import plan_of_any_format
 from visado.evidence.records import Evidence
 from visado.exhibits.parts import Picture
 
@@ -104,8 +105,8 @@ class Archive:
 
     def plan(self) -> dict[str, Any]:
         try:
-            return tomllib.loads(self.read("plan.toml").decode())
-        except ValueError as error:
+            return plan_of_any_format(tomllib.loads(self.read("plan.toml").decode()))
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise VisadoError(f"{self.path}: plan.toml is damaged ({error})") from None
 
     def pictures(self) -> Pictures:

@@ -32,6 +32,18 @@ def observations_of_format_1(stored: dict[str, Any], plan: Document) -> Iterator
                 yield {"kind": kind, "subject": subject, "value": convert(stored[key])}
 
 
+def plan_of_any_format(plan: Document) -> Document:
+    """Before `leave_out_ungradable`, a floor on a dataset's coverage did what that key does."""
+    covered = {
+        gate["dataset"]
+        for gate in plan.get("gates", {}).values()
+        if gate["check"] == "metrics" and "coverage" in gate["min"]
+    }
+    for name, dataset in plan.get("datasets", {}).items():
+        dataset.setdefault("leave_out_ungradable", name in covered and bool(dataset.get("ungradable")))
+    return plan
+
+
 def index_of_format_1(index: dict[str, Any]) -> dict[str, Any]:
     """Format 1 did not name the task of each output."""
     tasks = (

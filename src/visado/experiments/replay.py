@@ -54,7 +54,7 @@ class Fixtures:
 
     @property
     def sample(self) -> Sample:
-        return self._asking.sample(self.store, self.entry.slice.part)
+        return self._asking.sample_for(self.store, self.entry.metric, self.entry.slice)
 
     @property
     def metric(self) -> Metric[Any]:

@@ -1,5 +1,6 @@
 """The keys of a dataset."""
 
+import re
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -24,8 +25,16 @@ class Dataset(Section):
     """Labels that should not."""
     ungradable: tuple[Label, ...] = ()
     """Labels that say the truth is unknown."""
+    leave_out_ungradable: bool = False
+    """Judge the gradable cases only, not the worst case. It needs a gate with a `min` on coverage."""
     group: str | None = None
     """The column of patients. A group shares a fold and a bootstrap draw."""
+    group_pattern: str | None = None
+    """In place of `group`: a regular expression whose parentheses find the patient in an image's id."""
+    group_dicom: str | None = None
+    """In place of `group`: the DICOM tag that names the patient, such as "PatientID"."""
+    independent: bool = False
+    """Declares that no two images show one subject, where the data suggests that some do."""
     unit: Literal["image", "group"] = "image"
     """With "group", decide once per group: positive if any of its images is."""
     predictions: Location | None = None
@@ -39,15 +48,34 @@ class Dataset(Section):
     def is_binary(self) -> bool:
         return bool(self.positive) or (self.boxes is not None and self.labels is None)
 
+    @property
+    def has_groups(self) -> bool:
+        return (self.group, self.group_pattern, self.group_dicom) != (None, None, None)
+
+    @model_validator(mode="after")
+    def _names_its_subjects_once(self) -> Self:
+        if sum(map(bool, (self.group, self.group_pattern, self.group_dicom, self.independent))) > 1:
+            raise ValueError("give only one of `group`, `group_pattern`, `group_dicom` and `independent`")
+        if self.group_dicom is not None and self.images is None:
+            raise ValueError("`group_dicom` needs `images`, the DICOM files")
+        try:
+            re.compile(self.group_pattern or "")
+        except re.error as error:
+            raise ValueError(f"`group_pattern` is not a regular expression: {error}") from None
+        return self
+
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
-        if self.images is None and self.predictions is None:
-            raise ValueError("give `images` or `predictions`")
+        is_list_of_ids = self.role == "training" and self.labels is not None
+        if self.images is None and self.predictions is None and not is_list_of_ids:
+            raise ValueError("give `images` or `predictions`; a training set may be only `labels`, its ids")
+        if self.leave_out_ungradable and not self.ungradable:
+            raise ValueError("`leave_out_ungradable` needs `ungradable`, the labels to leave out")
         if self.images is None and self.labels is None:
             raise ValueError("`predictions` need `labels` or `images`, which say what must be present")
         if bool(self.positive) != bool(self.negative):
             raise ValueError("give both `positive` and `negative`: together they cover every label")
-        if self.unit == "group" and self.group is None:
+        if self.unit == "group" and not self.has_groups:
             raise ValueError('unit = "group" needs `group`, the column that names each image\'s group')
         if self.labels is None and (self.id or self.label or self.group):
             raise ValueError("`id`, `label` and `group` name columns of `labels`, which is missing")

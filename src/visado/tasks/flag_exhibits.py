@@ -26,12 +26,14 @@ def answer(judged: Flags, subject: str = "It") -> str:
     )
 
 
-def metrics_table(views: Mapping[str, Flags]) -> Table:
+def metrics_table(views: Mapping[str, tuple[Flags, Flags]]) -> Table:
+    """Each view has a sample for the metrics of decisions, and one for those of ranks."""
     rows = [
-        {"figure": metric.name} | {name: display.cell(metric.estimate(view)) for name, view in views.items()}
+        {"figure": metric.name}
+        | {name: display.cell(metric.estimate(view[metric.reads == "ranks"])) for name, view in views.items()}
         for metric in FLAG_METRICS.values()
     ]
-    prevalence = next(iter(views.values())).prevalence
+    prevalence = next(iter(views.values()))[0].prevalence
     note = (
         None if prevalence is None else f"ppv, npv and mcc are restated for a prevalence of {prevalence:.4g}."
     )
@@ -69,11 +71,12 @@ def per_label_table(material: Material, decisions: np.ndarray) -> Table:
 def charts(graded: Flags, judged: Flags) -> list[Chart]:
     truth, scores, values = graded.truth, graded.score, _values(judged)
     point = Series(name="this rule", x=[1 - values["specificity"]], y=[values["sensitivity"]], style="points")
+    area = number(FLAG_METRICS["auc"].estimate(graded).value)
     edges = np.linspace(0, 1, 21)
     return [
         display.roc_chart(
             "ROC by highest score",
-            f"ROC curve with an area of {number(values['auc'])}, and the rule's operating point.",
+            f"ROC curve with an area of {area}, and the rule's operating point.",
             [display.roc("highest score", truth, scores), point],
         ),
         Chart(

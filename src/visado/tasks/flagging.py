@@ -7,14 +7,17 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from visado.datasets.folds import Folds
-from visado.exhibits.parts import Exhibits
+from visado.exhibits.parts import Exhibits, Table
 from visado.plan.rule_spec import Rule
 from visado.screening.fitting import Calibrator, Thresholds
 from visado.screening.rules import Scores, fixed_tau
 from visado.stats import binary
+from visado.stats.estimate import ratio
 from visado.stats.flag_metrics import FLAG_METRICS, Flags
+from visado.stats.metric import Metric
 from visado.tasks import flag_exhibits
 from visado.tasks.question import Answers, Material, Question
 
@@ -37,6 +40,9 @@ class Flagged(Answers[Flags]):
 
     def sample(self, units: np.ndarray, prevalence: float | None = None) -> Flags:
         return self._sample(~self.decisions, units, prevalence)
+
+    def worst(self, judged: Flags, units: np.ndarray, metric: Metric[Flags], class_name: str | None) -> Flags:
+        return judged if metric.reads == "decisions" else self._least_area(units, self.score)
 
     def paired(self, reference: Self, units: np.ndarray) -> tuple[Flags, Flags]:
         return reference._sample(~self.decisions, units), self.sample(units)
@@ -68,31 +74,50 @@ class Flagged(Answers[Flags]):
         label, count = missed.most_common(1)[0]
         return whole.detail(metric, at, f", {count} of them {material.dataset.label or 'label'}={label}")
 
-    def views(self, judged: Flags, basis: str) -> dict[str, Flags]:
-        """The judged sample, and beside it what else the ungradable units could mean."""
+    def metrics_table(self, judged: Flags, basis: str) -> Table:
+        """The judged figures, and beside them what else the ungradable units could mean."""
         ungradable, prevalence = self.material.cohort.ungradable, judged.prevalence
         if not ungradable.any():
-            return {basis: judged}
-        everyone = np.ones(len(ungradable), bool)
-        return {
-            f"judged ({basis})": judged,
-            "gradable only": self.sample(~ungradable, prevalence),
-            "worst case": self.sample(everyone, prevalence),
-            "best case": self._sample(self.decisions, everyone, prevalence),
-        }
+            return flag_exhibits.metrics_table({basis: (judged, judged)})
+        everyone, graded = np.ones(len(ungradable), bool), self.sample(~ungradable, prevalence)
+        worst = self.sample(everyone, prevalence), self._least_area(everyone, self.score)
+        best = self._sample(self.decisions, everyone, prevalence), self._least_area(everyone, -self.score)
+        return flag_exhibits.metrics_table(
+            {
+                f"judged ({basis})": worst if len(judged.truth) == len(everyone) else (judged, judged),
+                "gradable only": (graded, graded),
+                "worst case": worst,
+                "best case": best,
+            }
+        )
 
     def exhibits(self, judged: Flags, basis: str, case_names: Sequence[str]) -> Exhibits:
         graded = self.sample(~self.material.cohort.ungradable)
         return Exhibits(
             answer=flag_exhibits.answer(judged),
             tables=[
-                flag_exhibits.metrics_table(self.views(judged, basis)),
+                self.metrics_table(judged, basis),
                 flag_exhibits.confusion_table(judged),
                 flag_exhibits.per_label_table(self.material, self.decisions),
             ],
             charts=flag_exhibits.charts(graded, judged),
             worst=flag_exhibits.worst_errors(self.material, self.decisions, self.score, case_names),
         )
+
+    def _least_area(self, units: np.ndarray, score: np.ndarray) -> Flags:
+        """With the truths for ungradable units that give `score` its lowest AUC.
+
+        For any number of positives among them, the lowest scores are the worst choice. Each number is tried.
+        """
+        cohort, ranks = self.material.cohort, pd.Series(score).where(units).rank().to_numpy()
+        graded, unknown = units & ~cohort.ungradable, np.flatnonzero(units & cohort.ungradable)
+        if len(np.unique(cohort.truth[graded])) < 2:
+            return self.sample(graded)
+        unknown = unknown[np.argsort(ranks[unknown], kind="stable")]
+        positives = cohort.truth[units].sum() + np.arange(len(unknown) + 1)
+        rank_sums = ranks[units & cohort.truth].sum() + np.append(0, ranks[unknown].cumsum())
+        areas = ratio(rank_sums - positives * (positives + 1) / 2, positives * (units.sum() - positives))
+        return self._sample(np.isin(np.arange(len(units)), unknown[: areas.argmin()]), units)
 
     def _sample(
         self, ungradable_are: np.ndarray, units: np.ndarray, prevalence: float | None = None

@@ -88,7 +88,14 @@ class Answers(ABC, Generic[S]):
 
     @abstractmethod
     def sample(self, units: np.ndarray, prevalence: float | None = None) -> S:
-        """What metrics are computed on. An ungradable unit among `units` counts as the worst case."""
+        """What metrics are computed on. An ungradable unit among `units` counts as an error."""
+
+    def worst(self, judged: S, units: np.ndarray, metric: Metric[S], class_name: str | None) -> S | None:
+        """`judged`, the sample of these units, with the truths for the ungradable that harm this metric most.
+
+        None where they are not known. The figure then passes only if the dataset leaves those units out.
+        """
+        return None
 
     @abstractmethod
     def exhibits(self, judged: S, basis: str, case_names: Sequence[str]) -> Exhibits: ...

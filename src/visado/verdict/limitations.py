@@ -38,12 +38,12 @@ def limitations(store: Store, results: list[Result]) -> Iterator[str]:
 
 def _of_dataset(store: Store, name: str) -> Iterator[str]:
     plan = store.plan
-    if plan.datasets[name].group is None:
+    if not plan.datasets[name].has_groups:
         yield f"{name} has no patient or group ids, so its images are taken to be independent."
     if excluded := len(plan.datasets[name].exclude):
         yield f"{name}: {excluded} images are excluded, and count in no figure but coverage."
     for other in seen_before(plan, name):
         if not can_compare_images(store, name, other):
-            yield f"Copies between {name} and {other} were not checked, since that needs the images of both."
+            yield f"{name} and {other} were compared by id. Copies under other ids were not checked."
     if store.has(Source(name)):
         yield from (f"{name}: {x}" for x in store.task.limitations(store.outputs(Source(name)), plan.rules))

@@ -8,7 +8,7 @@ import numpy as np
 
 from visado.checks.check import checks_of
 from visado.checks.common import asking
-from visado.checks.common.standing import standing
+from visado.checks.common.standing import leaks, standing
 from visado.checks.common.thresholds import describe_rule, tau_notes
 from visado.checks.latency import Timings
 from visado.errors import UndefinedError, VisadoError
@@ -64,7 +64,7 @@ def _rule_row(store: Store, dataset: str, name: str) -> Row:
     question = store.task.question(Asked((), True, True, dataset, store.plan.datasets[dataset]))
     sample = asking.judged_sample(store, dataset, question, store.plan.rules[name], None)
     stands = standing(store, dataset, name)
-    basis = stands["basis"] + (", with leakage" if stands["doubt"] else "")
+    basis = stands["basis"] + (", with leakage" if leaks(store, dataset) else "")
     return {"rule": name, "dataset": dataset, "basis": basis} | _cells(question, sample, SHOWN)
 
 

@@ -88,11 +88,13 @@ def test_groups_widen_intervals_and_can_be_the_unit(project):
     assert [chart["title"] for chart in run.verdict["overview"]["charts"]] == ["Cohorts compared"]
 
 
-def test_ungradable_images_count_as_errors_until_coverage_is_gated(project):
+def test_ungradable_images_count_as_errors_unless_the_dataset_leaves_them_out(project):
     labels = [1] * 200 + [0] * 200 + ["blurred"] * 50
     scores = [0.9] * 200 + [0.1] * 200 + [0.9] * 10 + [0.1] * 40
     exclude = {"eyes-eye-0": "wrong patient", "eyes-eye-1": "wrong patient"}
-    project.add_scores("eyes", labels, {"lesion": scores}, ungradable=["blurred"], exclude=exclude)
+    project.add_scores(
+        "eyes", labels, {"lesion": scores}, ungradable=["blurred"], exclude=exclude, positive=[1]
+    )
     project.plan["rules"]["half"] = {"tau": 0.5}
     floor = {"rule": "half", "min": {"sensitivity": 0.96}}
     project.plan["gates"] = {
@@ -114,7 +116,13 @@ def test_ungradable_images_count_as_errors_until_coverage_is_gated(project):
         398,
     ]
 
-    project.plan["gates"]["namesake"] = {"rule": "half", "min": {"coverage": 0.8}}
+    project.plan["datasets"]["eyes"]["leave_out_ungradable"] = True
+    project.plan["gates"]["namesake"] = {"rule": "half", "min": {"coverage": 0}}
+    assert "needs a limit on how many are left out" in refused(project)
+    project.plan["datasets"]["eyes"]["leave_out_ungradable"] = False
+    project.plan["gates"]["namesake"]["min"]["coverage"] = 0.8
+    assert counts(checked(project).entry("all", "sensitivity")) == (198, 10, 40, 200)
+    project.plan["datasets"]["eyes"]["leave_out_ungradable"] = True
     run = checked(project)
     assert run.verdict["verdict"] == "PASS" and counts(run.entry("all", "sensitivity")) == (198, 0, 0, 200)
     assert run.entry("namesake", "coverage")["estimate"] == 398 / 450

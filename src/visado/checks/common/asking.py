@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from visado.checks.check import checks_of
 from visado.datasets.cohort import Cohort
 from visado.datasets.folds import Folds, assign_folds
 from visado.errors import PlanError, UndefinedError
@@ -68,9 +67,9 @@ def answers(store: Store, source: Source, question: Question, rule: Rule | None)
 
 
 def judged_units(store: Store, dataset: str, cohort: Cohort) -> np.ndarray:
-    """Ungradable units count, as errors, unless the plan limits their share through `coverage`."""
-    own = (g for g in checks_of(store.plan).values() if (g.dataset, g.check) == (dataset, "metrics"))
-    return ~cohort.ungradable if any("coverage" in gate.min for gate in own) else np.ones(len(cohort), bool)
+    """Ungradable units count, as the worst case, unless the dataset leaves them out."""
+    leaves_out = store.plan.datasets[dataset].leave_out_ungradable
+    return ~cohort.ungradable if leaves_out else np.ones(len(cohort), bool)
 
 
 @derived
@@ -79,6 +78,13 @@ def judged_sample(
 ) -> Sample:
     given = answers(store, Source(dataset), question, rule)
     return given.sample(judged_units(store, dataset, given.material.cohort), prevalence)
+
+
+def no_worst_case(dataset: str) -> str:
+    return (
+        "the ungradable cases could make it worse, by an amount that is not known. "
+        f"Set leave_out_ungradable = true under datasets.{dataset}, and give coverage a `min`"
+    )
 
 
 def as_errors(ungradable: np.ndarray) -> str:

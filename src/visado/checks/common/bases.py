@@ -7,11 +7,11 @@ import numpy as np
 
 from visado.checks.check import About, Check, Slice
 from visado.checks.common import asking
-from visado.checks.common.standing import gather_standing, standing
+from visado.checks.common.standing import doubting, gather_standing, standing
 from visado.errors import some
 from visado.evidence import views
 from visado.evidence.runner import Runner
-from visado.evidence.store import Store
+from visado.evidence.store import Store, derived
 from visado.exhibits.parts import Exhibits, Figure
 from visado.inference.passes import Source
 from visado.plan.rule_spec import Rule
@@ -64,6 +64,12 @@ class QuestionCheck(Check):
                 "For a classifier, set `output` under [model] to logits or probabilities"
             )
         task.validate_question(self.asked(plan))
+
+    def takes_rule(self, plan: Plan) -> bool:
+        return self.asks(plan).of_decisions
+
+    def refuse_unused_keys(self, plan: Plan) -> None:
+        super().refuse_unused_keys(plan)
         if not self.asks(plan).by_group and plan.datasets[self.dataset].unit == "group":
             raise ValueError('unit = "group" needs a screening decision; give `positive` and `negative`')
 
@@ -87,6 +93,10 @@ class QuestionCheck(Check):
             store, self.dataset, self.asks(store.plan), self.own_rule(store.plan), None
         )
 
+    def sample_for(self, store: Store, figure: str, part: Slice) -> Sample:
+        """What the figure is computed on. An ungradable unit has the truth that is worst for it."""
+        return _worst_case(store, self, figure, part) or self.sample(store, part.part)
+
     def where(self, part: str | None) -> str:
         return self.dataset + (f", rule {self.rule}" if self.rule else "")
 
@@ -98,7 +108,11 @@ class QuestionCheck(Check):
         at = sample.position(part.class_name)
         detail = given.detail(sample, figure, at) if part.part is None else sample.detail(figure, at)
         ungradable = given.material.cohort.ungradable[self.units(store, part.part)]
-        return self.standing(store) | {
+        metric = self.metric(figure, store.plan)
+        is_wrong_side = metric and figure in (self.max if metric.higher_is_better else self.min)
+        is_unbounded = ungradable.any() and (is_wrong_side or not _worst_case(store, self, figure, part))
+        doubt = asking.no_worst_case(self.dataset) if is_unbounded else None
+        return doubting(self.standing(store), doubt) | {
             "counts": sample.counts(at),
             "tau": given.tau,
             "support": sample.support(figure, at),
@@ -110,6 +124,16 @@ class QuestionCheck(Check):
         exhibits = self.answers(store).exhibits(self.sample(store), self.standing(store)["basis"], names)
         exhibits.methods.append(self.asks(store.plan).method)
         return exhibits
+
+
+@derived
+def _worst_case(store: Store, gate: QuestionCheck, figure: str, part: Slice) -> Sample | None:
+    given, units = gate.answers(store), gate.units(store, part.part)
+    judged, metric = gate.sample(store, part.part), gate.metric(figure, store.plan)
+    if metric is None or not given.material.cohort.ungradable[units].any():
+        return judged
+    worst: Sample | None = given.worst(judged, units, metric, part.class_name)
+    return worst
 
 
 class TuningCheck(Check):
@@ -124,6 +148,9 @@ class TuningCheck(Check):
 
     def rules(self, plan: Plan) -> list[Rule]:
         return [plan.rules[name] for name in (self.rule, self.against) if name is not None]
+
+    def takes_rule(self, plan: Plan) -> bool:
+        return True
 
     def is_fraction(self, figure: str, plan: Plan) -> bool:
         return True

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from visado.datasets.files import id_key, split_suffix
+from visado.datasets.cases import Cases
+from visado.datasets.files import Index, id_key, split_suffix
+from visado.datasets.subjects import groups_in_ids
 from visado.errors import some
 from visado.evidence.runner import Runner
 from visado.evidence.store import Observation, Store, derived
@@ -15,6 +17,7 @@ from visado.inference.passes import Source
 SKETCH_CASES = 16
 SKETCH_DIGITS = 12
 MOST_NAMED = 200
+SAME_ID = "same id"
 
 
 class Shared(NamedTuple):
@@ -105,16 +108,25 @@ def _equal_pairs(keys: list[str], other_keys: list[str]) -> list[tuple[int, int]
     return [(at, first_with[key]) for at, key in enumerate(keys) if key in first_with]
 
 
+def _with_one_id(cases: Cases, others: Cases) -> list[tuple[int, int]]:
+    """Whatever the extension. A list of ids may lack a header, so its first line counts too."""
+    index = Index([split_suffix(id_key(name))[0] for name in (*others.ids, others.id_header)])
+    found = (index.find(split_suffix(id_key(name))[0]) for name in cases.ids)
+    return [(case, there[0] % len(others)) for case, there in enumerate(found) if there]
+
+
 def _find_shared(runner: Runner, dataset: str, other: str) -> list[Shared]:
     cases, others = runner.cases(dataset), runner.cases(other)
     ways = {}
     if cases.groups is not None and others.groups is not None:
         ways["same group"] = _equal_pairs(cases.groups.tolist(), others.groups.tolist())
+    elif pattern := runner.plan.datasets[dataset].group_pattern or runner.plan.datasets[other].group_pattern:
+        ways["same group"] = _equal_pairs(*(groups_in_ids(pattern, each.ids) for each in (cases, others)))
     if can_compare_images(runner.store, dataset, other):
         ways["near copy"] = find_copies(_fingerprints(runner, dataset), _fingerprints(runner, other)).tolist()
         ways["identical file"] = _equal_pairs(_content_keys(runner, dataset), _content_keys(runner, other))
-    elif all(runner.plan.datasets[name].predictions for name in (dataset, other)):
-        ways["same id and score"] = _equal_pairs(*(_score_keys(runner, name) for name in (dataset, other)))
+    else:
+        ways[SAME_ID] = _with_one_id(cases, others)
     # The later ways are the surer ones, and replace the earlier.
     shared = sorted({a: Shared(a, b, how) for how, pairs in ways.items() for a, b in pairs}.values())
     if shared:

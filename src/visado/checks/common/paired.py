@@ -10,6 +10,7 @@ import numpy as np
 from visado.checks.check import About
 from visado.checks.common import asking
 from visado.checks.common.bases import QuestionCheck
+from visado.checks.common.standing import doubting
 from visado.evidence.runner import Runner
 from visado.evidence.store import Store, derived
 from visado.exhibits import display
@@ -83,7 +84,12 @@ class PairedCheck(QuestionCheck):
             return {"support": Support(units, proportion=True), "detail": pairing.detail}
         agree = metric.reads == "decisions" and not pairing.flipped[pairing.judged].any()
         about = {"support": Support(units), "detail": pairing.detail, "needs": FLIP_RATE if agree else None}
-        return about | self.standing(store)
+        is_unbounded = (
+            metric.reads != "decisions" and pairing.after.material.cohort.ungradable[pairing.judged].any()
+        )
+        return about | doubting(
+            self.standing(store), asking.no_worst_case(self.dataset) if is_unbounded else None
+        )
 
     def shown(self, store: Store) -> Collection[str]:
         """Without a truth there are no drops."""

@@ -11,7 +11,7 @@ from pydantic import Field
 from visado.checks.check import About, Slice
 from visado.checks.common.bases import TuningCheck
 from visado.checks.common.rule_keys import check_rule
-from visado.checks.common.standing import standing
+from visado.checks.common.standing import has_tau_of, standing
 from visado.checks.sweep import sweep_exhibits
 from visado.checks.sweep.points import Point, best_of, describe_setting, nested, try_point
 from visado.errors import UndefinedError
@@ -76,6 +76,17 @@ class SweepCheck(TuningCheck):
 
     def points(self, store: Store) -> list[Point]:
         return _try_all(store, self)[0]
+
+    def chose(self, store: Store, rule: Rule) -> bool:
+        """By the best point's tau, or by its other values where they are not the defaults."""
+        best, chosen = best_of(self.points(store)).rule, {k for k, v in self.varied.items() if len(v) > 1}
+        is_tau_from_here = "tau" in chosen or (best.calibrate and best.calibrate.on == self.dataset)
+        if is_tau_from_here and has_tau_of(store, rule, best):
+            return True
+        own, picked = (
+            each.model_dump(include=chosen - {"tau"}, exclude_defaults=True) for each in (rule, best)
+        )
+        return bool(picked) and own == picked
 
     def baseline(self, store: Store) -> Point:
         """The rule that the best point must beat."""
