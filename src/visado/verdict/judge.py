@@ -15,8 +15,8 @@ from visado.verdict import messages
 from visado.verdict.statuses import doubted_status, or_else, status_of
 
 APPARENT = (
-    "the figure is apparent, since the dataset is not a test set or the rule was fitted on it. "
-    "Gate the same rule and figure on a test dataset, or by cross_validation"
+    "the figure is apparent, since the dataset is not a test set, or the rule has values that were "
+    "fitted or swept on it. Gate the same rule and figure on a test dataset, or by cross_validation"
 )
 NEEDS_FLIP_RATE = "no decision flips, so the drop rests on flip_rate, which needs a `max` and must pass too"
 
