@@ -7,6 +7,7 @@ from pydantic import Field
 from visado.exhibits.parts import Chart, Exhibits, Figure, Record, Table
 
 FORMAT = 1
+NO_ACCURACY = "No limit is set on accuracy."  # In `rests_on`, it changes the words of a PASS.
 
 Status = Literal["FAIL", "INCOMPLETE", "INCONCLUSIVE", "PASS"]
 
@@ -108,6 +109,7 @@ class Evidence(Record):
     format: int = FORMAT
     verdict: Status
     summary: str  # Why, in one sentence.
+    rests_on: list[str] = Field(default_factory=list)  # What a PASS must be read with, a sentence each.
     title: str = "Model release check"
     gates: list[Result] = Field(default_factory=list)
     left_out: list[Result] = Field(default_factory=list)  # Entries whose tau is at the score floor.
