@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from visado.api import USAGE_ERROR
-from visado.cli import compare, figures, init, schema, verify
+from visado.cli import compare, figures, init, run, schema, verify
 from visado.errors import VisadoError
 from visado.versions import release
 
@@ -20,12 +20,10 @@ class Parser(argparse.ArgumentParser):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = Parser(
-        prog="visado", description="Release gate for ONNX vision models. To run a plan, use pytest."
-    )
+    parser = Parser(prog="visado", description="Release gate for ONNX vision models.")
     parser.add_argument("--version", action="version", version=release())
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (init, compare, verify, figures, schema):
+    for module in (run, init, compare, verify, figures, schema):
         command = commands.add_parser(
             module.__name__.rpartition(".")[2], help=module.__doc__, description=module.__doc__
         )

@@ -7,6 +7,7 @@ from visado.errors import PlanError, VisadoError
 from visado.evidence.store import Store
 
 REPORT = "report"  # Stands for the figure of a report_only gate, which must run but has no limit.
+MOST_ENTRIES = 20_000
 
 
 class Entry(NamedTuple):
@@ -23,6 +24,19 @@ class Entry(NamedTuple):
 def required_entries(store: Store) -> list[Entry]:
     """They come from the plan, never from what pytest collected."""
     return [entry for gate in checks_of(store.plan).values() for entry in entries_of(store, gate)]
+
+
+def refuse_too_many(store: Store) -> None:
+    """Only a new run is held to this: an archive from before the limit still opens."""
+    count = 0
+    for gate in checks_of(store.plan).values():
+        for figure in [*gate.always_max, *gate.limited]:
+            if (count := count + (own := len(sliced(store, gate, figure)))) > MOST_ENTRIES:
+                raise PlanError(
+                    f"gates.{gate.name}: {figure} has {own:,} entries, one for each class and slice, which "
+                    f"takes the plan past the limit of {MOST_ENTRIES:,}. Limit a figure of all classes, such "
+                    "as macro_f1, or split by a column with fewer values"
+                )
 
 
 def entries_of(store: Store, gate: Check) -> list[Entry]:

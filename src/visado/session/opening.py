@@ -13,10 +13,12 @@ from visado.errors import DataError, ModelError, PlanError, VisadoError
 from visado.evidence.archive import Archive
 from visado.evidence.records import Evidence
 from visado.evidence.runner import Runner
+from visado.experiments.entries import refuse_too_many
 from visado.inference.passes import Source
 from visado.models.metadata import complete
 from visado.plan.load import read_document
 from visado.plan.schema import Plan
+from visado.session.conflicts import conflicts
 
 
 def open_plan(path: Path, model: Path | None = None, checks: Checks = SHIPPED) -> Plan:
@@ -38,6 +40,9 @@ def open_runner(plan: Plan, cache: Path, progress: TextIO) -> Runner:
                 runner.recall(source := Source(gate.dataset))
                 for rule in rules:
                     asking.require_servable(runner.store, source, rule)
+    refuse_too_many(runner.store)
+    if plan.model.path is not None:
+        runner.notes += conflicts()
     return runner
 
 

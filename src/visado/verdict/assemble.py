@@ -1,7 +1,7 @@
 """The evidence of a run: the ledger's verdict, and around it what the store shows."""
 
 from visado.checks.check import Check, checks_of
-from visado.errors import UndefinedError, VisadoError
+from visado.errors import UndefinedError, VisadoError, some
 from visado.evidence.records import Evidence, Experiment, Provenance, Result
 from visado.evidence.store import CUT_SHORT, Store
 from visado.exhibits.parts import Exhibits
@@ -16,6 +16,8 @@ from visado.verdict.limitations import limitations
 from visado.verdict.overview import overview
 from visado.verdict.statuses import worst_status
 
+MOST_UNLIMITED = 1000  # Slices of a figure that has no limit.
+MOST_REPEATED = 100  # Slices of a figure in an experiment's own list.
 NOT_RUN = "It was deselected, skipped or not reached."
 NOTHING_RELEASES = (
     "Sweeps and calibrations alone cannot release a model; add a metrics or cross_validation gate."
@@ -90,12 +92,18 @@ def _experiment(store: Store, ledger: Ledger, gate: Check) -> Experiment:
 
 def _described(store: Store, ledger: Ledger, gate: Check) -> Exhibits:
     """Figures without a limit come from the same experiments as those with one."""
-    figures = ledger.own_figures.get(gate.name)
-    if figures is None:
-        shown = (
-            entry for name in [*gate.always_max, *gate.shown(store)] for entry in sliced(store, gate, name)
-        )
-        figures = [figure for entry in shown if (figure := figure_of(store, entry))]
+    if (own := ledger.own_figures.get(gate.name)) is not None:
+        return gate.describe(store, own).model_copy(update={"figures": own})
+    entries = {name: sliced(store, gate, name) for name in [*gate.always_max, *gate.shown(store)]}
+    too_many = [name for name in entries if len(entries[name]) > MOST_UNLIMITED and name not in gate.limited]
+    shown = (entry for name in entries if name not in too_many for entry in entries[name])
+    figures = [figure for entry in shown if (figure := figure_of(store, entry))]
     exhibits = gate.describe(store, figures)
-    exhibits.figures = figures
+    # Longer lists are in the tables already, and among the entries if they have a limit.
+    exhibits.figures = [figure for figure in figures if len(entries.get(figure.metric, ())) <= MOST_REPEATED]
+    if too_many:
+        exhibits.limitations.append(
+            f"{gate.name} leaves out {some(too_many)}: without a limit, a figure is given for at most "
+            f"{MOST_UNLIMITED:,} classes or slices."
+        )
     return exhibits

@@ -21,6 +21,7 @@ METHOD = (
     "kappa have bootstrap intervals. Images of one group, and byte-identical images, count as one cluster."
 )
 MOST_CLASSES_DRAWN = 15
+MOST_CLASSES_IN_A_MATRIX = 100
 
 
 def probabilities_of(material: Material) -> np.ndarray:
@@ -114,16 +115,29 @@ def _tables(judged: Choices, basis: str) -> list[Table]:
         | {m.name: display.cell(m.estimate(judged, name)) for m in metrics if m.per_class}
         for name, row in zip(names, matrix, strict=True)
     ]
-    confusion = [[name, *row] for name, row in zip(names, matrix.tolist(), strict=True)]
     made = [
         display.records_table("Metrics", overall),
         display.records_table("Per class", per_class),
-        Table(title="Confusion matrix", columns=["truth", *names], rows=confusion, matrix=True),
+        _confusions(names, matrix),
     ]
     pairs: list[list[Any]] = [list(pair) for pair in judged.confused_pairs]
     if pairs:
         made.append(Table(title="Most confused pairs", columns=["truth", "taken for", "images"], rows=pairs))
     return made
+
+
+def _confusions(names: Sequence[str], matrix: np.ndarray) -> Table:
+    """A large matrix is nearly all zeros, so only its other cells are listed."""
+    if len(names) <= MOST_CLASSES_IN_A_MATRIX:
+        rows = [[name, *row] for name, row in zip(names, matrix.tolist(), strict=True)]
+        return Table(title="Confusion matrix", columns=["truth", *names], rows=rows, matrix=True)
+    cells = sorted(np.argwhere(matrix).tolist(), key=lambda at: (at[0] == at[1], -matrix[*at]))
+    return Table(
+        title="Confusion matrix",
+        columns=["truth", "answer", "images"],
+        rows=[[names[true], names[chosen], matrix[true, chosen]] for true, chosen in cells],
+        note="Its cells that are not 0, the commonest errors first.",
+    )
 
 
 def _charts(judged: Choices) -> list[Chart]:
