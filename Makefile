@@ -3,9 +3,10 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 WHEEL := .venv-wheel
 E2E := VISADO_REQUIRE_WHEEL=1 $(WHEEL)/bin/pytest tests/e2e
+LOWEST := .venv-lowest
 HEAVY := real or browser or torch or slow
 
-.PHONY: accept test test-all lint wheel
+.PHONY: accept test test-all lint lowest wheel
 
 accept: .venv/.product  ## Run the built-in example.
 	$(BIN)/pytest
@@ -28,6 +29,19 @@ wheel: .venv/.test  ## Install a fresh wheel into .venv-wheel.
 		> "$$(echo $(WHEEL)/lib/*/site-packages)/libraries.pth"
 	sed 's|/$(BIN)/|/$(WHEEL)/bin/|' $(BIN)/pytest > $(WHEEL)/bin/pytest
 	chmod +x $(WHEEL)/bin/pytest
+
+# One part of the tests for each library whose old releases differ.
+lowest: $(LOWEST)/.installed  ## Run the example and some quick tests on the oldest libraries that are supported.
+	$(LOWEST)/bin/pytest -q --visado-reports $(LOWEST)/reports --visado-cache $(LOWEST)/cache thresholds.toml
+	$(LOWEST)/bin/visado verify $(LOWEST)/reports/evidence.zip
+	$(LOWEST)/bin/pytest -q -m "not ($(HEAVY))" -k "not tflite" tests/unit/datasets tests/unit/images \
+		tests/unit/models/test_metadata.py tests/unit/checks/test_check_boxes.py tests/e2e/test_custom_gates.py
+
+$(LOWEST)/.installed: pyproject.toml constraints-lowest.txt
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python -m pip install --quiet --no-compile --constraint constraints-lowest.txt \
+		--editable ".[dicom]" openpyxl psutil pycocotools
+	touch $@
 
 lint: .venv/.test
 	$(BIN)/ruff check .

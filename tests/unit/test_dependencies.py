@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
@@ -45,3 +46,12 @@ def test_every_dependency_is_used(imported):
 def test_every_dependency_is_pinned_for_ci():
     pins = [line for line in (ROOT / "constraints.txt").read_text().splitlines() if not line.startswith("#")]
     assert names(PROJECT["dependencies"]) - names(pins) == set()
+
+
+def test_every_lower_bound_is_the_version_that_make_lowest_installs():
+    lines = (ROOT / "constraints-lowest.txt").read_text().splitlines()
+    pins = dict(line.split("==") for line in lines if not line.startswith("#"))
+    for line in PROJECT["dependencies"]:
+        wanted = Requirement(line)
+        (bound,) = (part.version for part in wanted.specifier if part.operator == ">=")
+        assert Version(pins[canonicalize_name(wanted.name)]) == Version(bound), line
