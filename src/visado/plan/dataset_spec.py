@@ -41,6 +41,8 @@ class Dataset(Section):
     """Stored outputs, in place of a model and images."""
     boxes: Location | None = None
     """A folder of YOLO labels, or a COCO JSON file."""
+    bit_depth: Annotated[int, Field(ge=8, le=16, strict=True)] | None = None
+    """How many bits its 16-bit PNG and TIFF files use. Default: what their brightest value shows."""
     exclude: dict[str, Annotated[str, Field(min_length=1)]] = Field(default_factory=dict)
     """Image ids to leave out, each with its reason."""
 
@@ -62,6 +64,8 @@ class Dataset(Section):
             re.compile(self.group_pattern or "")
         except re.error as error:
             raise ValueError(f"`group_pattern` is not a regular expression: {error}") from None
+        if self.bit_depth and self.images is None:
+            raise ValueError("`bit_depth` describes `images`, which is missing")
         return self
 
     @model_validator(mode="after")
