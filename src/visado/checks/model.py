@@ -11,6 +11,7 @@ from visado.evidence.store import Observation, Store
 from visado.exhibits import display
 from visado.exhibits.parts import Exhibits, Figure
 from visado.models.contract import check_contract
+from visado.models.formats import format_of
 from visado.models.memory import peak_memory_mb
 from visado.models.metadata import read_info
 from visado.plan.schema import Plan
@@ -18,6 +19,8 @@ from visado.plan.validate import require_model
 
 CONTRACT = "contract_faults"
 PICTURES = 6
+FACTS = ("size_mb", "opset", "peak_memory_mb")
+FEWER_FACTS = {"python": (), "pt2": ("size_mb",)}  # By format.
 
 
 class Inspection(Observation):
@@ -37,7 +40,12 @@ class ModelCheck(FileCheck):
     always_max: ClassVar[dict[str, float]] = {CONTRACT: 0}
 
     def figures(self, plan: Plan) -> Collection[str]:
-        return ["size_mb", "opset", "peak_memory_mb"]
+        return FEWER_FACTS.get(format_of(plan.model.path), FACTS) if plan.model.path else FACTS
+
+    def why_not(self, figure: str, plan: Plan) -> str:
+        if figure in FACTS:
+            return f"{figure} is not measured for a model that runs in Python; limit it for the export"
+        return super().why_not(figure, plan)
 
     def validate_in(self, plan: Plan) -> None:
         require_model(plan)
@@ -71,9 +79,12 @@ class ModelCheck(FileCheck):
         cases = sorted(runner.order(self.dataset)[:PICTURES].tolist()) if self.dataset else []
         contract = runner.remember(
             ["contract", runner.file_digests(self.dataset, cases)],
-            lambda: check_contract(spec, list(runner.pixels(self.dataset, cases))),
+            lambda: check_contract(spec, list(runner.pixels(self.dataset, cases)), runner.notes),
         )
         facts = {"size_mb": info.size_bytes / 1e6, "opset": info.opset}
-        if ("peak_memory_mb" in self.limited or self.report_only) and not any(contract.values()):
+        known = self.figures(runner.plan)
+        facts = {name: value for name, value in facts.items() if name in known}
+        wanted = known if self.report_only else self.limited
+        if "peak_memory_mb" in wanted and not any(contract.values()):
             facts["peak_memory_mb"] = peak_memory_mb(spec)
         return Inspection(facts=facts, contract=contract)

@@ -1,5 +1,6 @@
 """Runs the candidate on a few images under other settings, with one runtime for them all."""
 
+import hashlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -12,7 +13,8 @@ from visado.errors import VisadoError
 from visado.evidence.runner import Runner
 from visado.models.machine import usable_cores
 from visado.models.pipeline import Model
-from visado.plan.model_spec import ModelSpec, Preprocess
+from visado.models.runtimes import Answer
+from visado.plan.model_spec import ModelSpec
 from visado.tasks.outputs import Outputs
 from visado.tasks.registry import task_of
 from visado.tasks.task import Remedy
@@ -41,18 +43,19 @@ class Bench:
         if not wanted:
             return 0
         (pixels,) = self._runner.pixels(dataset, [case])
-        size = self._sizes[dataset, case] = pixels.shape[1], pixels.shape[0]
-        by_input: dict[Preprocess | None, list[ModelSpec]] = {}
+        self._sizes[dataset, case] = pixels.shape[1], pixels.shape[0]
+        answers: dict[tuple[object, ...], Answer] = {}
+
+        def run(tensor: np.ndarray) -> Answer:
+            if (key := (tensor.shape, hashlib.sha256(tensor.data).digest())) not in answers:
+                answers[key] = self._model.run(tensor)
+            return answers[key]
+
         for spec in wanted:
             self._results[dataset, case, spec] = None
-            by_input.setdefault(spec.preprocess, []).append(spec)
-        for specs in by_input.values():
             with suppress(VisadoError):
-                first = readers[specs[0]]
-                raw = self._model.run(first.tensor(first.resize(pixels)))
-                for spec in specs:
-                    self._results[dataset, case, spec] = readers[spec].decode(raw, size)
-        return len(by_input)
+                self._results[dataset, case, spec] = readers[spec].predict(pixels, run)
+        return len({spec.preprocess for spec in wanted})
 
     def _collect(self, dataset: str, cases: np.ndarray, remedy: Remedy) -> Outputs | None:
         spec = spec_under(remedy, self._runner.plan.model)

@@ -5,7 +5,7 @@ from pathlib import Path
 from visado.diagnosis.recovery import NEARLY_ALL, commonest_answer
 from visado.diagnosis.trials import Trials
 from visado.evidence.records import Cause
-from visado.models.runtimes import is_tflite
+from visado.models.formats import format_of
 from visado.tasks.outputs import Outputs
 
 LEAST_WRONG = 10
@@ -44,11 +44,13 @@ def collapse(sample: Trials, outputs: Outputs) -> Cause | None:
 
 
 def _is_quantised(path: Path) -> bool:
-    if is_tflite(path):
+    if format_of(path) == "tflite":
         from ai_edge_litert.interpreter import Interpreter
 
         tensors = Interpreter(str(path)).get_tensor_details()
         return any(len(tensor["quantization_parameters"]["scales"]) for tensor in tensors)
+    if format_of(path) != "onnx":
+        return False
     import onnx
 
     nodes = onnx.load(path, format="protobuf", load_external_data=False).graph.node

@@ -5,7 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from visado.errors import refusal
 from visado.plan.model_spec import Preprocess
+
+Region = tuple[float, float, float, float]  # x1, y1, x2, y2 in the original image. It may reach outside.
+
+UNKNOWN_REGION = (
+    "`preprocess.function` changes the image's size, so what the model finds cannot be put back on the "
+    "original. Make it return `image, (x1, y1, x2, y2)`: the part of the original that the image shows."
+)
 
 
 @dataclass(frozen=True)
@@ -19,35 +27,79 @@ class Placement:
 
 
 class Framing(NamedTuple):
-    """How one image was shown to a model."""
+    """How one image was shown to a model: `region` of it was scaled and put at `placement`."""
 
     input_size: tuple[int, int]  # Height and width.
     original_size: tuple[int, int]  # Width and height.
     placement: Placement
+    region: Region | None  # None where the user's function does not tell.
+
+    def to_original(self, corners: np.ndarray) -> np.ndarray:
+        """Boxes in input pixels as boxes in the original image, cut at the edges of what was shown."""
+        at, (origin, scale) = self.placement, self._origin_and_scale()
+        boxes = (corners - (at.left, at.top) * 2) * np.tile(scale, 2) + np.tile(origin, 2)
+        boxes[:, 2:] = np.maximum(boxes[:, 2:], boxes[:, :2])  # A negative area would slip under `min_area`.
+        shown = np.clip(np.array(self.region), 0, self.original_size * 2)
+        return boxes.clip(np.tile(shown[:2], 2), np.tile(shown[2:], 2))
+
+    def to_input(self, corners: np.ndarray) -> np.ndarray:
+        at, (origin, scale) = self.placement, self._origin_and_scale()
+        return (corners - np.tile(origin, 2)) / np.tile(scale, 2) + (at.left, at.top) * 2
+
+    def mask_to_original(self, mask: np.ndarray, unseen: int) -> np.ndarray:
+        """A map of the whole input, at any resolution, on the original's pixels, by the nearest cell."""
+        at, (origin, scale), cells, seen = self.placement, self._origin_and_scale(), [], []
+        for axis, (start, length) in enumerate([(at.left, at.width), (at.top, at.height)]):
+            side, count = self.input_size[1 - axis], mask.shape[1 - axis]
+            centres = (np.arange(self.original_size[axis]) + 0.5 - origin[axis]) / scale[axis] + start
+            seen.append((centres >= max(start, 0)) & (centres < min(start + length, side)))
+            cells.append((centres * count / side).astype(int).clip(0, count - 1))
+        original = mask[cells[1]][:, cells[0]]
+        original[~seen[1]] = original[:, ~seen[0]] = unseen
+        return original
+
+    def _origin_and_scale(self) -> tuple[np.ndarray, np.ndarray]:
+        if self.region is None:
+            raise refusal(UNKNOWN_REGION)
+        first, last = np.reshape(self.region, (2, 2))
+        return first, (last - first) / (self.placement.width, self.placement.height)
 
 
-def place(preprocess: Preprocess, input_size: tuple[int, int], original_size: tuple[int, int]) -> Placement:
-    """`input_size` is height and width, as tensors have it; `original_size` is width and height."""
+def frame(preprocess: Preprocess, input_size: tuple[int, int], image_size: tuple[int, int]) -> Framing:
+    """Of a whole image. `input_size` is height and width, as tensors have it; the image's is the reverse."""
+    at = place(preprocess, input_size, image_size)
+    fitted = (at.height, at.width) if preprocess.resize == "short-side" else input_size
+    return Framing(fitted, image_size, at, (0, 0, *image_size))
+
+
+def place(preprocess: Preprocess, input_size: tuple[int, int], image_size: tuple[int, int]) -> Placement:
     rows, columns = input_size
-    width, height = map(int, original_size)
+    width, height = map(int, image_size)
     if preprocess.resize == "stretch":
         return Placement(columns, rows)
+    if preprocess.resize == "short-side":
+        return _by_short_side(*sorted(input_size), width, height)
     if preprocess.resize == "letterbox":
         ratio = min(columns / width, rows / height)
+        if preprocess.align == "top-left":  # Sizes round down, as in YOLOX.
+            return Placement(max(int(width * ratio), 1), max(int(height * ratio), 1))
         width, height = max(round(width * ratio), 1), max(round(height * ratio), 1)
         return Placement(width, height, (columns - width) // 2, (rows - height) // 2)
     # Sizes round down and offsets to even, as in torchvision and timm.
     least_height, least_width = (int(side / preprocess.crop_fraction + 1e-6) for side in input_size)
-    if least_width * height >= least_height * width:
+    if preprocess.resize == "squash":
+        width, height = least_width, least_height
+    elif least_width * height >= least_height * width:
         width, height = least_width, least_width * height // width
     else:
         width, height = least_height * width // height, least_height
     return Placement(width, height, -round((width - columns) / 2), -round((height - rows) / 2))
 
 
-def to_original(corners: np.ndarray, at: Placement, original_size: tuple[int, int]) -> np.ndarray:
-    """Boxes in input pixels as boxes in the original image, cut at its edges."""
-    width, height = original_size
-    boxes = (corners - (at.left, at.top) * 2) * ((width / at.width, height / at.height) * 2)
-    boxes[:, 2:] = np.maximum(boxes[:, 2:], boxes[:, :2])  # A negative area would slip under `min_area = 0`.
-    return boxes.clip(0, (width, height) * 2)
+def _by_short_side(shortest: int, longest: int, width: int, height: int) -> Placement:
+    """Rounded as transformers rounds it for DETR."""
+    short, long = sorted((width, height))
+    exact = longest * short / long if long / short * shortest > longest else shortest
+    if round(exact) != short:
+        short, long = max(round(exact), 1), int(exact * long / short)
+    return Placement(short, long) if width < height else Placement(long, short)

@@ -16,7 +16,9 @@ from visado.images.decoding import Image, decode
 from visado.images.fingerprints import fingerprint
 from visado.images.perturbations import perturb
 from visado.inference.cache import Cache, content_key
-from visado.models.machine import keep_opencv_serial
+from visado.models import user_code
+from visado.models.formats import format_of
+from visado.models.machine import keep_opencv_serial, usable_cores
 from visado.models.predictor import Predictor
 from visado.models.runtimes import NotLoaded
 from visado.models.sources import open_model
@@ -122,14 +124,15 @@ class Fingerprint:
 class Predict:
     def __init__(self, spec: ModelSpec, perturbation: Perturbation | None = None, seed: int = 0) -> None:
         self.task, self.perturbation, self.seed = task_of(spec), perturbation, seed if perturbation else 0
-        self.as_run, self._blank = self.task.as_cached(), self.task.blank()
+        self.as_run, self._blank = spec if spec.code else self.task.as_cached(), self.task.blank()
         self._files, self.identity = open_model(self.as_run).files(), model_identity(self.as_run)
 
     def key(self, cpu: str) -> str:
-        return content_key(self.identity, cpu, self.perturbation, self.seed, software())
+        run = user_code.this_run() if self.as_run.code else None  # What the code reads cannot be known.
+        return content_key(self.identity, run, cpu, self.perturbation, self.seed, software())
 
     def compute(self, subject: Subject, models: Models) -> bytes:
-        model = models.get(self.identity) or models.setdefault(self.identity, open_model(self.as_run))
+        model = models.get(self.identity) or models.setdefault(self.identity, self._open())
         try:
             if self.perturbation is None:
                 result = model.predict_shared(subject)
@@ -140,9 +143,16 @@ class Predict:
             if str(error) != error.public or isinstance(error, NotLoaded):
                 raise
             raise ModelError(f"{self.as_run.path}: {error}", error.public) from None
-        if model.files() != self._files:  # Or the cache would keep one file's outputs for another.
+        # Or the cache would keep one file's outputs for another.
+        if not self.as_run.code and model.files() != self._files:
             raise ModelError(MODEL_CHANGED, MODEL_CHANGED)
         return result.tobytes()
+
+    def _open(self) -> Predictor:
+        """Where images take turns, each may have every core."""
+        spec = self.as_run
+        takes_turns = spec.predict or (spec.path and format_of(spec.path) in ("python", "pt2"))
+        return open_model(spec, usable_cores() if takes_turns else 1)
 
     def read(self, value: bytes) -> np.ndarray:
         return np.frombuffer(value, self._blank.dtype).reshape(-1, *self._blank.shape[1:])

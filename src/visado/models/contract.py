@@ -6,6 +6,7 @@ import numpy as np
 
 from visado.errors import ModelError, refusal
 from visado.models.pipeline import Model, synthetic_pictures
+from visado.models.runtimes import Answer
 from visado.plan.model_spec import ModelSpec
 
 LOADS = "loads and runs"
@@ -18,8 +19,13 @@ BATCHES = "gives the same answer batched and alone"
 BATCH_TOLERANCE = 0.02  # Of the highest score, or of the input's side. Batched kernels round differently.
 
 
-def check_contract(spec: ModelSpec, pictures: Sequence[np.ndarray]) -> dict[str, str | None]:
-    """Each clause's fault, in words that a report may print, or None where it holds or does not apply."""
+def check_contract(
+    spec: ModelSpec, pictures: Sequence[np.ndarray], notes: list[str] | None = None
+) -> dict[str, str | None]:
+    """Each clause's fault, in words that a report may print, or None where it holds or does not apply.
+
+    `notes` gets what only the terminal may show, such as a traceback.
+    """
     trial = _Trial(spec, pictures)
     clauses = {
         LOADS: trial.loads,
@@ -34,14 +40,20 @@ def check_contract(spec: ModelSpec, pictures: Sequence[np.ndarray]) -> dict[str,
         # Nothing can be said of outputs that cannot be read, and unchecked must not look like holding.
         needed = (LOADS, FINITE) if clause == VARIES else (LOADS, FINITE, DECLARED)
         broken = next((basic for basic in needed if faults.get(basic)), None)
-        faults[clause] = f'Not checked, because the clause "{broken}" fails.' if broken else _fault(check)
+        faults[clause] = (
+            f'Not checked, because the clause "{broken}" fails.'
+            if broken
+            else _fault(check, [] if notes is None else notes)
+        )
     return faults
 
 
-def _fault(check: Callable[[], None]) -> str | None:
+def _fault(check: Callable[[], None], notes: list[str]) -> str | None:
     try:
         check()
     except ModelError as error:
+        if str(error) != error.public:
+            notes.append(str(error))
         return error.public
     return None
 
@@ -63,7 +75,7 @@ class _Trial:
         self.answers = [self._run(picture) for picture in self.sample]
         self.black, self.white = (self._run(np.full((*size, 3), level, np.uint8)) for level in (0, 255))
 
-    def _run(self, resized: np.ndarray) -> list[np.ndarray]:
+    def _run(self, resized: np.ndarray) -> Answer:
         return self.model.run(self.model.tensor(resized))
 
     def _selected(self, raw: list[np.ndarray]) -> list[np.ndarray]:
@@ -86,7 +98,7 @@ class _Trial:
     def is_as_declared(self) -> None:
         answers = [*self.answers, self.black, self.white]
         for raw in answers:
-            self.model.decode(raw, self.model.input_size[::-1])
+            self.model.decode(raw, self.model.framing(self.model.input_size[::-1]))
         self.model.task.check_declared(list(map(self.model.named, answers)), self.model.probes)
 
     def _scores_or_raw(self, raw: list[np.ndarray]) -> np.ndarray:
@@ -122,10 +134,14 @@ class _Trial:
                         "The same picture gives different outputs on two runs. "
                         "The graph may hold dropout or noise: export it in evaluation mode."
                     )
+        for pixels in self._pictures if self._spec.code else ():
+            first, second = self.model.predict(pixels), self.model.predict(pixels)
+            if first.shape != second.shape or not np.allclose(first, second, rtol=1e-4, atol=1e-3):
+                raise refusal("The plan's own code gives two answers for one image. Remove its randomness.")
 
     def batches(self) -> None:
         batch = self.model.port.shape[0] or 2
-        if batch == 1:
+        if batch == 1 or len({picture.shape for picture in self.sample}) > 1:
             return
         # The two with the highest scores have most to lose, and each takes its turn behind the other.
         pair = np.argsort([self._scores(raw).max(initial=0) for raw in self.answers])[-2:]
@@ -137,10 +153,7 @@ class _Trial:
                     f"The input takes a batch of {batch}, but it does not run. Export it with a batch of 1."
                 ) from error
             for position, index in enumerate(order):
-                own = [
-                    each[position : position + 1] if each.shape[:1] == (batch,) else each for each in together
-                ]
-                if not self._agree(self.answers[index], own):
+                if not self._agree(self.answers[index], together.part(slice(position, position + 1), batch)):
                     raise refusal(
                         f"Image {position + 1} of a batch of {batch} gets another answer than it does alone. "
                         "Embedded NMS often answers only for the first image: export it with a batch of 1."

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from visado.errors import ModelError
+from visado.models.formats import PACKAGES, format_of, open_runtime
 from visado.models.pipeline import Model
-from visado.models.runtimes import is_tflite, open_runtime
-from visado.plan.model_spec import ModelSpec
+from visado.plan.model_spec import ModelSpec, ProviderOptions
 
 RUNS = 3  # onnxruntime lays out its buffers anew on the second run.
 
@@ -21,7 +21,7 @@ def peak_memory_mb(spec: ModelSpec) -> float:
     model = Model(spec)
     feeds = model.feeds(model.tensor(np.zeros((*model.input_size, 3), np.uint8)))
     inputs = {name: (values.shape, values.dtype.name) for name, values in feeds.items()}
-    job = json.dumps([str(spec.path), spec.providers, inputs])
+    job = json.dumps([str(spec.path), spec.providers, spec.provider_options, inputs])
     child = subprocess.run(
         [sys.executable, "-P", "-m", __name__], input=job, capture_output=True, text=True, errors="replace"
     )
@@ -34,10 +34,15 @@ def peak_memory_mb(spec: ModelSpec) -> float:
     return int(child.stdout.split()[-1]) / 1e6
 
 
-def _added_bytes(path: Path, providers: list[str], inputs: dict[str, tuple[list[int], str]]) -> int:
-    import_module("ai_edge_litert.interpreter" if is_tflite(path) else "onnxruntime")
+def _added_bytes(
+    path: Path,
+    providers: list[str],
+    options: ProviderOptions | None,
+    inputs: dict[str, tuple[list[int], str]],
+) -> int:
+    import_module("ai_edge_litert.interpreter" if format_of(path) == "tflite" else PACKAGES[format_of(path)])
     before, _ = _resident_bytes()
-    runtime = open_runtime(path, providers, threads=1)
+    runtime = open_runtime(path, providers, 1, options)
     feeds = {name: np.ones(shape, dtype) for name, (shape, dtype) in inputs.items()}
     for _ in range(RUNS):
         runtime.run(feeds)

@@ -12,21 +12,26 @@ from typing import Any, Literal
 import numpy as np
 
 from visado.errors import ModelError
-from visado.models.runtimes import Port, is_tflite
+from visado.models import python_models, tflite, user_code
+from visado.models.formats import format_of
+from visado.models.runtimes import Port, cannot, is_tflite
+from visado.plan.functions import file_of
 from visado.plan.model_spec import ModelSpec, Output, Preprocess
 
 
 @dataclass(frozen=True)
 class ModelInfo:
-    files: tuple[Path, ...]  # The model, then its external data.
+    files: tuple[Path, ...]  # The model, then its external data or the modules that it imports.
     inputs: tuple[Port, ...]
-    outputs: tuple[Port, ...]
-    opset: int | None
-    classes: tuple[str, ...]
-    output: Output | None
-    box_units: Literal["fraction"] | None  # Set where the exporter departs from the layout's own units.
-    size: tuple[int, int] | None  # Height and width: the graph's, or else the exporter's.
-    preprocess: Preprocess | None  # What the exporter is known to expect. Only ever a suggestion.
+    outputs: tuple[Port, ...]  # Empty where only running the model tells.
+    opset: int | None = None
+    classes: tuple[str, ...] = ()
+    output: Output | None = None
+    box_units: Literal["fraction"] | None = (
+        None  # Set where the exporter departs from the layout's own units.
+    )
+    size: tuple[int, int] | None = None  # Height and width: the graph's, or else the exporter's.
+    preprocess: Preprocess | None = None  # What the exporter is known to expect. Only ever a suggestion.
 
     @property
     def size_bytes(self) -> int:
@@ -34,6 +39,9 @@ class ModelInfo:
 
 
 def read_info(path: Path) -> ModelInfo:
+    if format_of(path) == "python":
+        _stamp(file_of(path))
+        return ModelInfo(tuple(user_code.source_files(path)), (python_models.SOURCE_INPUT,), ())
     info = _read_info(path, _stamp(path))
     for sidecar in info.files[1:]:
         if not sidecar.is_file():
@@ -45,8 +53,9 @@ def read_info(path: Path) -> ModelInfo:
 
 
 def file_hashes(path: Path) -> list[str]:
-    """The SHA-256 of the model and of each of its external data files."""
-    return [_sha256(file, _stamp(file)) for file in read_info(path).files]
+    """The SHA-256 of the model and of each of its other files. Nothing in them is run."""
+    files = [path] if format_of(path) == "pt2" else read_info(path).files
+    return [_sha256(file, _stamp(file)) for file in files]
 
 
 def complete(spec: ModelSpec) -> ModelSpec:
@@ -60,9 +69,15 @@ def complete(spec: ModelSpec) -> ModelSpec:
             return spec  # The plan stands on its own. The file is refused when it is run.
         raise
     known: dict[str, Any] = {"classes": info.classes, "output": info.output, "box_units": info.box_units}
+    if spec.decode:  # The file's layout is not that of what the function returns.
+        known = {"classes": info.classes}
     update = {key: value for key, value in known.items() if value and not getattr(spec, key)}
-    if spec.preprocess and not spec.preprocess.size and info.size and None in info.inputs[0].size:
-        update["preprocess"] = spec.preprocess.model_copy(update={"size": info.size})
+    if steps := spec.preprocess:
+        image = info.inputs[0].batched
+        implied: dict[str, Any] = {"size": info.size} if not steps.size and None in image.size else {}
+        if len(image.shape) == 4 and image.channels == 1 and "channels" not in steps.model_fields_set:
+            implied["channels"] = "grey"
+        update["preprocess"] = steps.model_copy(update=implied)
     return spec.model_copy(update=update)
 
 
@@ -97,10 +112,13 @@ def _sha256(file: Path, _version: tuple[int, ...]) -> str:
 def _read_info(path: Path, _version: tuple[int, ...]) -> ModelInfo:
     sidecars: list[Path] = []
     opset = None
-    if is_tflite(path):
-        from visado.models.tflite import describe
-
-        inputs, outputs, tags = describe(path)
+    if (kind := format_of(path)) == "pt2":
+        inputs = python_models.describe_exported(path)
+        if not inputs:
+            raise _unreadable(path, "it has no input")
+        return ModelInfo((path,), inputs, (), size=_size(inputs[0].batched.size))
+    if kind in ("tflite", "ort"):
+        inputs, outputs, tags = tflite.describe(path) if kind == "tflite" else _describe_ort(path)
     else:
         model = _parse_onnx(path)
         weights = {tensor.name for tensor in model.graph.initializer}  # Old exporters list them as inputs.
@@ -116,6 +134,7 @@ def _read_info(path: Path, _version: tuple[int, ...]) -> ModelInfo:
     inputs = tuple(sorted(inputs, key=lambda port: len(port.shape) != 4))  # The image comes first.
     classes = _classes(tags.get("names"))
     output = _layout(tags, outputs[0], len(classes))
+    size = _size(inputs[0].batched.size) or _size(tags.get("imgsz"))
     # Ultralytics divides boxes by the input size for TFLite, so that int8 has room for the scores.
     divided = is_tflite(path) and (
         output == "yolo-v8" or (output == "yolo-end2end" and inputs[0].channels_last)
@@ -128,9 +147,26 @@ def _read_info(path: Path, _version: tuple[int, ...]) -> ModelInfo:
         classes=classes,
         output=output,
         box_units="fraction" if divided else None,
-        size=_size(inputs[0].size) or _size(tags.get("imgsz")),
-        preprocess=_usual_preprocess(tags),
+        size=size,
+        preprocess=_usual_preprocess(tags, size),
     )
+
+
+def _describe_ort(path: Path) -> tuple[tuple[Port, ...], tuple[Port, ...], dict[str, Any]]:
+    """Only onnxruntime reads its own format."""
+    import onnxruntime
+
+    def port(value: Any) -> Port:
+        kind = value.type.removeprefix("tensor(").removesuffix(")")
+        dtype = np.dtype({"float": "float32"}.get(kind, kind if kind in np.sctypeDict else "object"))
+        return Port(value.name, tuple(side if isinstance(side, int) else None for side in value.shape), dtype)
+
+    try:
+        session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    except Exception as error:  # onnxruntime's exceptions share no base class.
+        raise cannot("load", path, error) from error
+    tags = {key: _literal(text) for key, text in session.get_modelmeta().custom_metadata_map.items()}
+    return tuple(map(port, session.get_inputs())), tuple(map(port, session.get_outputs())), tags
 
 
 def _parse_onnx(path: Path) -> Any:
@@ -208,10 +244,12 @@ def _layout(tags: Mapping[str, Any], first: Port, classes: int) -> Output | None
     return None
 
 
-def _usual_preprocess(tags: Mapping[str, Any]) -> Preprocess | None:
+def _usual_preprocess(tags: Mapping[str, Any], size: tuple[int, int] | None) -> Preprocess | None:
     match tags:
         case {"author": "Ultralytics", "task": "classify"}:
-            return Preprocess(resize="center-crop", filter="pillow-bilinear")
+            return Preprocess(
+                resize="stretch" if size and size[0] != size[1] else "center-crop", filter="pillow-bilinear"
+            )
         case {"author": "Ultralytics", "head": "RTDETRDecoder"}:
             return Preprocess(resize="stretch")
         case {"author": "Ultralytics", "task": "detect"}:

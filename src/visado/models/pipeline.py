@@ -1,24 +1,26 @@
-"""A model file under a plan: pixels in, the task's result out."""
+"""A model under a plan: pixels in, the task's result out."""
 
 import threading
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 
-from visado.errors import refusal, some
-from visado.images.placement import Framing, place
-from visado.models import preprocess
+from visado.errors import VisadoError, refusal
+from visado.images.placement import Framing, frame
+from visado.models import inputs, preprocess, user_code
+from visado.models.formats import open_runtime, runtime_version
 from visado.models.metadata import ModelInfo, complete, file_hashes, read_info
 from visado.models.predictor import Predictor, SharedImage
-from visado.models.runtimes import Port, Runtime, open_runtime, runtime_version
+from visado.models.prepare import as_image, prepared
+from visado.models.python_models import answer_of
+from visado.models.runtimes import Answer, Port, Runtime
 from visado.plan.model_spec import ModelSpec, Preprocess
-from visado.tasks.raw import Raw
+from visado.tasks.raw import Raw, finite
 from visado.tasks.registry import task_of
 
-MASK = "pixel_mask"  # DETR's second input, which marks the pixels that are not padding.
-MAX_INPUT_SIDE = 8192
+Run = Callable[[np.ndarray], Answer]
 
 
 class Model(Predictor):
@@ -39,29 +41,24 @@ class Model(Predictor):
     def load(self) -> Runtime:
         with self._lock:
             if self._runtime is None:
-                self._runtime = open_runtime(self.info.files[0], self.spec.providers, self._threads)
+                spec = self.spec
+                self._runtime = open_runtime(self._path, spec.providers, self._threads, spec.provider_options)
             return self._runtime
+
+    @property
+    def _path(self) -> Path:
+        if self.spec.path is None:
+            raise refusal("There is no model file to run. Give its `path` in the plan.")
+        return Path(self.spec.path)
 
     @cached_property
     def info(self) -> ModelInfo:
-        if self.spec.path is None:
-            raise refusal("There is no model file to run. Give its `path` in the plan.")
-        return read_info(Path(self.spec.path))
+        return read_info(self._path)
 
     @cached_property
     def port(self) -> Port:
-        """The input that takes the image."""
-        image, *others = self.info.inputs
-        is_image = len(image.shape) == 4 and (image.channels_last or image.shape[1] in (3, None))
-        if not is_image or any(port.name != MASK or len(port.shape) != 3 for port in others):
-            found = some(
-                f"{port.name} {[side or 'dynamic' for side in port.shape]}" for port in self.info.inputs
-            )
-            raise refusal(
-                f"The model must take one colour image, as [batch, 3, height, width] or "
-                f"[batch, height, width, 3], but it takes {found}. Export it with that input."
-            )
-        return image
+        """The input that takes the image, with a batch axis even if the model has none."""
+        return inputs.image_port(self.info.inputs, self._preprocess)
 
     @property
     def _preprocess(self) -> Preprocess:
@@ -71,23 +68,22 @@ class Model(Predictor):
 
     @cached_property
     def input_size(self) -> tuple[int, int]:
-        """Height and width."""
-        fixed = self.port.size
-        height, width = self._preprocess.size or fixed
-        if height is None or width is None:
-            raise refusal("The model's input size is dynamic. Add size = [height, width] to `preprocess`.")
-        if fixed[0] not in (None, height) or fixed[1] not in (None, width):
-            raise refusal(
-                f"`preprocess` has size = [{height}, {width}], but the model takes only {list(fixed)}. "
-                "Remove `size`, or make it the same."
-            )
-        if max(height, width) > MAX_INPUT_SIDE:
-            raise refusal(f"The input size [{height}, {width}] is past the limit of {MAX_INPUT_SIDE} a side.")
-        return height, width
+        """Height and width. Under `short-side` each image has its own, and this is only one that fits."""
+        return inputs.input_size(self.port, self._preprocess)
+
+    def framing(self, size: tuple[int, int]) -> Framing:
+        """Of a whole image of this width and height."""
+        return frame(self._preprocess, self.input_size, size)
+
+    def fit(self, pixels: np.ndarray) -> tuple[np.ndarray, Framing]:
+        """uint8 pixels at the input size, in three planes even if they are grey, and the way back."""
+        steps, size = self._preprocess, (pixels.shape[1], pixels.shape[0])
+        image, region = prepared(steps.function, pixels) if steps.function else (pixels, (0, 0, *size))
+        framing = self.framing((image.shape[1], image.shape[0]))._replace(original_size=size, region=region)
+        return preprocess.resize(image, steps, self.input_size), framing
 
     def resize(self, pixels: np.ndarray) -> np.ndarray:
-        """RGB uint8 pixels at the input size."""
-        return preprocess.resize(pixels, self._preprocess, self.input_size)
+        return self.fit(pixels)[0]
 
     def tensor(self, resized: np.ndarray) -> np.ndarray:
         """A batch of one, in the model's type and layout."""
@@ -95,46 +91,81 @@ class Model(Predictor):
 
     def feeds(self, tensor: np.ndarray) -> dict[str, np.ndarray]:
         """The runtime's inputs. A batch of fixed size is filled up with copies."""
+        image, *others = self.info.inputs
         batch = self.port.shape[0] or len(tensor)
-        feeds = {
-            self.port.name: np.resize(tensor, (batch, *tensor.shape[1:])) if batch > len(tensor) else tensor
-        }
-        for mask in self.info.inputs[1:]:
-            sides = zip(mask.shape, (batch, *self.input_size), strict=True)
-            feeds[mask.name] = np.ones([fixed or side for fixed, side in sides], mask.dtype)
-        return feeds
+        filled = np.resize(tensor, (batch, *tensor.shape[1:])) if batch > len(tensor) else tensor
+        size = tensor.shape[1:3] if self.port.channels_last else tensor.shape[2:]
+        extra = inputs.extra_feeds(others, self.spec, batch, size)
+        return {image.name: filled if len(image.shape) == 4 else filled[0], **extra}
 
-    def run(self, tensor: np.ndarray) -> list[np.ndarray]:
+    def run(self, tensor: np.ndarray) -> Answer:
         """Every output, for as many images as `tensor` holds."""
-        raw = self.load().run(self.feeds(tensor))
-        batch = self.port.shape[0] or len(tensor)
-        if batch == len(tensor):
-            return raw
-        return [values[: len(tensor)] if values.shape[:1] == (batch,) else values for values in raw]
+        feeds = self.feeds(tensor)
+        raw, batch = self.load().run(feeds), self.port.shape[0] or len(tensor)
+        return raw if batch == len(tensor) else raw.part(slice(len(tensor)), batch)
 
     def named(self, raw: Sequence[np.ndarray]) -> Raw:
-        return {port.name: values for port, values in zip(self.info.outputs, raw, strict=True)}
+        """What the task reads: the outputs by name, or what the plan's `decode` makes of them."""
+        names = raw.names if isinstance(raw, Answer) else [port.name for port in self.info.outputs]
+        outputs = dict(zip(names, raw, strict=True))
+        if self.spec.decode is None:
+            return outputs
+        self._require_finite(outputs)
+        copies = Answer([values.copy() for values in raw], names)
+        decoded = answer_of(user_code.call(self.spec.decode, "decode", copies), "decode")
+        return dict(zip(decoded.names, decoded, strict=True))
 
-    def decode(self, raw: Sequence[np.ndarray], original_size: tuple[int, int]) -> np.ndarray:
-        """The task's result for an image of this width and height."""
-        placement = place(self._preprocess, self.input_size, original_size)
-        framing = Framing(self.input_size, original_size, placement)
+    @staticmethod
+    def _require_finite(outputs: Raw) -> None:
+        """The user's own threshold would drop a NaN, and the image would read as healthy."""
+        finite(outputs, [name for name, values in outputs.items() if values.dtype.kind == "f"])
+
+    def decode(self, raw: Sequence[np.ndarray], framing: Framing) -> np.ndarray:
         return self.task.decode(self.named(raw), framing, self.probes)
 
-    def predict(self, pixels: np.ndarray) -> np.ndarray:
-        return self.decode(self.run(self.tensor(self.resize(pixels))), (pixels.shape[1], pixels.shape[0]))
+    def predict(self, pixels: np.ndarray, run: Run | None = None) -> np.ndarray:
+        """`run` stands in for this model's runtime."""
+        if self.spec.predict is None:
+            return self._predict_once(pixels, run)
+        faults: list[VisadoError] = []
+
+        def pipeline(image: object) -> np.ndarray:
+            try:
+                return self._predict_once(np.ascontiguousarray(as_image(image, "`run` takes")), run)
+            except VisadoError as fault:
+                faults.append(fault)
+                raise
+
+        returned = user_code.call(self.spec.predict, "predict", pixels.copy(), pipeline)
+        if faults:  # It was caught, but an image that the model failed on has no answer.
+            raise faults[0]
+        result = user_code.as_numbers(returned, "predict")
+        (result,) = finite({"predict": result}, ["predict"])
+        return self.task.accept(result, (pixels.shape[1], pixels.shape[0]))
+
+    def _predict_once(self, pixels: np.ndarray, run: Run | None) -> np.ndarray:
+        resized, framing = self.fit(pixels)
+        return self.decode((run or self.run)(self.tensor(resized)), framing)
 
     def predict_shared(self, image: SharedImage) -> np.ndarray:
+        if self.spec.predict or self._preprocess.function:
+            return self.predict(image.pixels)
         resized = image.fitted((self._geometry, self.input_size), self.resize)
-        return self.decode(self.run(self.tensor(resized)), image.size)
+        return self.decode(self.run(self.tensor(resized)), self.framing(image.size))
+
+    def inference(self, pixels: np.ndarray) -> Callable[[], object]:
+        """The model's own share of the work on an image. Under `predict` that is all of it."""
+        if self.spec.predict:
+            return partial(self.predict, pixels)
+        return partial(self.run, self.tensor(self.resize(pixels)))
 
     def identity(self) -> list[object]:
-        path = self.info.files[0]
         settings = self.spec.model_dump(mode="json", exclude={"path", "predictions", "classes", "ignore"})
-        return [file_hashes(path), runtime_version(path), settings, len(self.spec.classes)]
+        code = {key: str(function) for key, function in self.spec.code.items()}
+        return [self.files(), runtime_version(self._path), settings, len(self.spec.classes), code]
 
     def files(self) -> list[str]:
-        return file_hashes(self.info.files[0])
+        return file_hashes(self._path)
 
     def probes(self) -> list[Raw]:
         """The outputs on synthetic pictures, which tell what the graph does from what one image does."""
@@ -144,8 +175,9 @@ class Model(Predictor):
         return self._probes
 
     @cached_property
-    def _geometry(self) -> str:
-        return self._preprocess.model_dump_json(exclude={"channels", "mean", "std"})
+    def _geometry(self) -> tuple[str, bool]:
+        steps = self._preprocess
+        return steps.model_dump_json(exclude={"channels", "mean", "std"}), steps.channels == "grey"
 
 
 def synthetic_pictures(size: tuple[int, int]) -> list[np.ndarray]:

@@ -4,8 +4,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from visado.errors import DataError, ModelError
-from visado.images.placement import place
+from visado.errors import DataError, ModelError, refusal
+from visado.images.placement import frame
 from visado.models.runtimes import Port
 from visado.plan.model_spec import Filter, Preprocess
 
@@ -14,14 +14,20 @@ MAX_SCALED_PIXELS = 100_000_000  # A centre crop scales the whole image first, a
 
 
 def resize(pixels: np.ndarray, preprocess: Preprocess, input_size: tuple[int, int]) -> np.ndarray:
-    rows, columns = input_size
-    at = place(preprocess, input_size, (pixels.shape[1], pixels.shape[0]))
+    """Three planes, even of a grey image, so that whatever draws or masks them need not ask."""
+    import cv2
+
+    if pixels.ndim == 3 and preprocess.channels == "grey":
+        pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    (rows, columns), _, at, _ = frame(preprocess, input_size, (pixels.shape[1], pixels.shape[0]))
     if at.width * at.height > MAX_SCALED_PIXELS:
         raise DataError(
             f"An image of {pixels.shape[1]} x {pixels.shape[0]} is too thin to centre-crop. Exclude it.",
             public="An image is too thin to centre-crop.",
         )
     scaled = _scale(pixels, (at.width, at.height), preprocess.filter)
+    if scaled.ndim == 2:
+        scaled = cv2.cvtColor(scaled, cv2.COLOR_GRAY2RGB)
     if preprocess.resize != "letterbox":
         return np.ascontiguousarray(scaled[-at.top : rows - at.top, -at.left : columns - at.left])
     canvas = np.full((rows, columns, 3), LETTERBOX_FILL, np.uint8)
@@ -44,12 +50,20 @@ def to_tensor(resized: np.ndarray, preprocess: Preprocess, port: Port) -> np.nda
     """A batch of one. Each channel has only 256 values, so a table replaces the arithmetic."""
     import cv2
 
-    tables = _tables(preprocess.mean, preprocess.std, port)
-    planes = cv2.split(resized)[:: -1 if preprocess.channels == "bgr" else 1]
-    tensor = np.empty((3, *resized.shape[:2]), tables.dtype)
+    count = port.channels or (1 if preprocess.channels == "grey" else 3)
+    if count == 1 and len({*zip(preprocess.mean, preprocess.std, strict=True)}) > 1:
+        raise refusal("The model takes one channel, so `mean` and `std` must be one number each.")
+    tables = _tables(preprocess.mean, preprocess.std, port)[:count]
+    if preprocess.channels == "grey":
+        planes = [cv2.cvtColor(resized, cv2.COLOR_RGB2GRAY)] * count
+    else:
+        planes = list(cv2.split(resized)[:: -1 if preprocess.channels == "bgr" else 1])
+    tensor = np.empty((count, *resized.shape[:2]), tables.dtype)
     for plane, table, target in zip(planes, tables, tensor, strict=True):
         cv2.LUT(plane, table, dst=target)
-    return (cv2.merge(list(tensor)) if port.channels_last else tensor).view(port.dtype)[np.newaxis]
+    return (np.atleast_3d(cv2.merge(list(tensor))) if port.channels_last else tensor).view(port.dtype)[
+        np.newaxis
+    ]
 
 
 @lru_cache(maxsize=32)

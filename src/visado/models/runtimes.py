@@ -1,17 +1,16 @@
-"""The one interface behind which onnxruntime and LiteRT run a model."""
+"""The one interface behind which a model runs, and onnxruntime behind it."""
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from importlib import import_module
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from visado.errors import ModelError, unknown
-from visado.versions import version_of
+from visado.plan.model_spec import ProviderOptions
 
 CPU = "CPUExecutionProvider"
 FATAL_ONLY = 4  # Every other fault also arrives as an exception.
@@ -32,11 +31,38 @@ class Port:
 
     @property
     def channels_last(self) -> bool:
-        return self.shape[3:] == (3,) and self.shape[1] != 3
+        return self.shape[3:] in ((3,), (1,)) and self.shape[1] not in (3, self.shape[3])
+
+    @property
+    def channels(self) -> int | None:
+        return self.shape[3 if self.channels_last else 1]
+
+    @property
+    def batched(self) -> "Port":
+        """torchvision's detectors take one image, with no batch axis."""
+        return replace(self, shape=(1, *self.shape)) if len(self.shape) == 3 else self
 
     @property
     def size(self) -> tuple[int | None, ...]:
         return self.shape[1:3] if self.channels_last else self.shape[2:4]
+
+
+class Answer(list[np.ndarray]):
+    """A model's outputs, in its own order. Each can be had by its name too."""
+
+    def __init__(self, outputs: Iterable[np.ndarray], names: Iterable[str]) -> None:
+        super().__init__(outputs)
+        self.names = list(names)
+
+    def __getitem__(self, key: Any) -> Any:
+        return (
+            dict(zip(self.names, self, strict=True))[key]
+            if isinstance(key, str)
+            else super().__getitem__(key)
+        )
+
+    def part(self, images: slice, batch: int) -> "Answer":
+        return Answer((each[images] if each.shape[:1] == (batch,) else each for each in self), self.names)
 
 
 class NotLoaded(ModelError):
@@ -44,20 +70,28 @@ class NotLoaded(ModelError):
 
 
 class Runtime(Protocol):
-    def run(self, feeds: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+    def run(self, feeds: Mapping[str, np.ndarray]) -> Answer:
         """Every output, in the file's order. Several threads may call this at once."""
 
 
 class OnnxRuntime:
-    def __init__(self, path: Path, providers: Sequence[str], threads: int) -> None:
+    def __init__(self, path: Path, providers: Sequence[str], threads: int, settings: ProviderOptions) -> None:
         import onnxruntime
+
+        for provider in settings.keys() - set(providers):
+            message = f"`provider_options`: {unknown('provider', provider, providers)}"
+            raise NotLoaded(message, public=message)
+        asked = [
+            (name, {key: _option(value) for key, value in settings.get(name, {}).items()})
+            for name in providers
+        ]
 
         available = onnxruntime.get_available_providers()
         for provider in providers:
             if provider not in available:
                 hint = unknown("provider", provider, onnxruntime.get_all_providers())
                 is_real = provider in onnxruntime.get_all_providers()
-                raise _not_used(
+                raise not_used(
                     provider, f"this onnxruntime has only {', '.join(available)}" if is_real else hint
                 )
         onnxruntime.set_default_logger_severity(FATAL_ONLY)
@@ -70,45 +104,33 @@ class OnnxRuntime:
         is_audited = providers[0] != CPU and hasattr(onnxruntime, "OrtEpAssignedSubgraph")
         options.add_session_config_entry("session.record_ep_graph_assignment_info", str(int(is_audited)))
         try:
-            self._session = onnxruntime.InferenceSession(path, options, list(providers), enable_fallback=0)
+            self._session = onnxruntime.InferenceSession(path, options, asked, enable_fallback=0)
         except Exception as error:  # onnxruntime's exceptions share no base class.
             raise cannot("load", path, error) from error
         if self._session.get_providers()[0] != providers[0]:
-            raise _not_used(providers[0], "it did not start; check its driver and libraries")
+            raise not_used(providers[0], "it did not start; check its driver and libraries")
         if is_audited:
             parts = self._session.get_provider_graph_assignment_info()
             if providers[0] not in {part.ep_name for part in parts}:
-                raise _not_used(providers[0], "it takes none of the model's operators")
-        self._path = path
+                raise not_used(providers[0], "it takes none of the model's operators")
+        self._path, self._names = path, [output.name for output in self._session.get_outputs()]
 
-    def run(self, feeds: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+    def run(self, feeds: Mapping[str, np.ndarray]) -> Answer:
         try:
             outputs = self._session.run(None, feeds)
         except Exception as error:
             raise cannot("run", self._path, error) from error
         # A sequence or a map fits no layout, but keeps its place among the outputs.
-        return [output if isinstance(output, np.ndarray) else np.empty(0, object) for output in outputs]
+        arrays = (output if isinstance(output, np.ndarray) else np.empty(0, object) for output in outputs)
+        return Answer(arrays, self._names)
 
 
-def open_runtime(path: Path, providers: Sequence[str], threads: int) -> Runtime:
-    if not is_tflite(path):
-        return OnnxRuntime(path, providers, threads)
-    if providers[0] != CPU:
-        raise _not_used(providers[0], "a TFLite file runs only on the CPU")
-    from visado.models.tflite import LiteRuntime
-
-    return LiteRuntime(path, threads)
+def _option(value: object) -> str:
+    return str(int(value) if isinstance(value, bool) else value)
 
 
 def is_tflite(path: Path) -> bool:
     return path.suffix.lower() == ".tflite"
-
-
-def runtime_version(path: Path) -> str:
-    """Such as "onnxruntime 1.32.0". The runtime is not imported, which keeps a cached rerun quick."""
-    package = "ai_edge_litert" if is_tflite(path) else "onnxruntime"
-    require_runtime(package)
-    return version_of(package) or f"{package} {import_module(package).__version__}"  # Built from source.
 
 
 def require_runtime(package: str) -> None:
@@ -126,7 +148,7 @@ def cannot(verb: str, path: Path, error: Exception) -> ModelError:
     )
 
 
-def _not_used(provider: str, cause: str) -> ModelError:
+def not_used(provider: str, cause: str) -> ModelError:
     message = (
         f"`providers` asks for {provider}, but the model would fall back from it: {cause}. "
         "Install the provider, or remove the key to judge the model on the CPU."

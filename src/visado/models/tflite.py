@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from visado.models.runtimes import Port, cannot, require_runtime
+from visado.models.runtimes import Answer, Port, cannot, require_runtime
 
 
 class LiteRuntime:
@@ -27,7 +27,7 @@ class LiteRuntime:
             self._local.interpreter = _open(self._path, self._threads)
         return self._local.interpreter
 
-    def run(self, feeds: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+    def run(self, feeds: Mapping[str, np.ndarray]) -> Answer:
         interpreter = self._interpreter()
         try:
             inputs = interpreter.get_input_details()
@@ -38,7 +38,10 @@ class LiteRuntime:
             for port in inputs:
                 interpreter.set_tensor(port["index"], feeds[port["name"]])
             interpreter.invoke()
-            return [_real_values(interpreter, port) for port in interpreter.get_output_details()]
+            ports = interpreter.get_output_details()
+            return Answer(
+                [_real_values(interpreter, port) for port in ports], [port["name"] for port in ports]
+            )
         except (ValueError, RuntimeError) as error:
             raise cannot("run", self._path, error) from error
 

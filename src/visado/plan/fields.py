@@ -34,7 +34,7 @@ class Section(BaseModel):
         return table
 
 
-def _locate(path: Path, info: ValidationInfo) -> Path:
+def locate(path: Path, info: ValidationInfo) -> Path:
     """Paths are relative to the plan. An archived plan has no folder, and its paths are never opened."""
     folder = (info.context or {}).get("folder")
     if folder is None:
@@ -51,7 +51,7 @@ def _as_text(label: Any) -> Any:
 
 # Whatever is dumped as JSON may be shared, so paths do not survive it.
 Redacted = PlainSerializer(lambda _: REDACTED, when_used="json-unless-none")
-Location = Annotated[Path, AfterValidator(_locate), Redacted]
+Location = Annotated[Path, AfterValidator(locate), Redacted]
 Label = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | float | bool)]
 Number = Annotated[float, Field(strict=True)]
 Fraction = Annotated[Number, Field(ge=0, le=1)]

@@ -1,38 +1,60 @@
 """The keys of [model] and of a reference."""
 
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, model_validator
 
-from visado.plan.fields import Count, Fraction, Label, Location, Number, Section
+from visado.plan.fields import Count, Fraction, Label, Location, Number, Redacted, Section
+from visado.plan.functions import Function, ModelLocation, function_name
 
 Output = Literal["yolo-end2end", "yolo-v8", "yolo-v5", "rt-detr", "detr", "logits", "probabilities"]
-Resize = Literal["stretch", "letterbox", "center-crop"]
+Resize = Literal["stretch", "letterbox", "center-crop", "squash", "short-side"]
 Filter = Literal["opencv-linear", "opencv-area", "opencv-cubic", "pillow-bilinear", "pillow-bicubic"]
 BoxFormat = Literal["xyxy", "yxyx", "xywh", "cxcywh"]
 Spread = Annotated[Number, Field(gt=0)]
+Fed = Literal["height-width", "width-height"] | Number | tuple[Number, ...]
+ProviderOptions = dict[str, dict[str, Annotated[str | bool | int | float, Redacted]]]  # Some are paths.
+
+
+def _thrice(value: Any) -> Any:
+    values = value if isinstance(value, list | tuple) else [value]
+    return values * 3 if len(values) == 1 else values
+
+
+OneOrThree = BeforeValidator(_thrice, json_schema_input_type=float | list[float])
 
 
 class Preprocess(Section):
+    function: Function = None
+    """Your own "file.py:name": it takes the decoded RGB image and returns an image, before `resize`."""
     resize: Resize
     """How an image is fitted to the model's input."""
     filter: Filter = "opencv-linear"
     """The interpolation. OpenCV and Pillow give different pixels."""
-    channels: Literal["rgb", "bgr"] = "rgb"
-    """The channel order that the model takes."""
-    mean: tuple[Number, Number, Number] = (0, 0, 0)
-    """Subtracted after scaling to 0..1, in the order of `channels`."""
-    std: tuple[Spread, Spread, Spread] = (1, 1, 1)
+    channels: Literal["rgb", "bgr", "grey"] = "rgb"
+    """The channels that the model takes. Default: rgb, or grey where it takes one."""
+    mean: Annotated[tuple[Number, Number, Number], OneOrThree] = (0, 0, 0)
+    """Subtracted after scaling to 0..1, in the order of `channels`. One number stands for all."""
+    std: Annotated[tuple[Spread, Spread, Spread], OneOrThree] = (1, 1, 1)
     """Divides after the mean is subtracted."""
     size: tuple[Count, Count] | None = None
-    """Height and width, for a model whose input size is dynamic."""
+    """Height and width, for a model whose input size is dynamic. For short-side: the short and long side."""
     crop_fraction: Annotated[Number, Field(ge=0.1, le=1)] = 1.0
-    """For center-crop: the share of the short side that is kept (0.875 for 224 of 256)."""
+    """For center-crop and squash: the share of the short side that is kept (0.875 for 224 of 256)."""
+    align: Literal["center", "top-left"] | None = None
+    """Where letterbox puts the image. Default: center."""
+
+    @model_validator(mode="after")
+    def _align_is_used(self) -> Self:
+        if self.align == "top-left" and self.resize != "letterbox":
+            raise ValueError('align = "top-left" is for resize = "letterbox"; remove it, or make it "center"')
+        return self
 
 
 class ModelSpec(Section):
-    path: Location | None = None
-    """An ONNX or TFLite file. Left out when every dataset brings predictions."""
+    path: ModelLocation | None = None
+    """An .onnx, .ort, .tflite or .pt2 file, or "file.py:name". Left out when datasets bring predictions."""
     output: Output | None = None
     """The layout of the output. Default: what the file's metadata says."""
     output_name: str | None = None
@@ -51,7 +73,29 @@ class ModelSpec(Section):
     """Default: that of `output`."""
     providers: Annotated[tuple[str, ...], Field(min_length=1)] = ("CPUExecutionProvider",)
     """onnxruntime execution providers. Falling back from the first is an error."""
+    provider_options: ProviderOptions | None = None
+    """For each of `providers`, a table of its options."""
+    inputs: dict[str, Fed] | None = None
+    """What each input besides the image gets: numbers, or the size of the resized image."""
+    decode: Function = None
+    """Your own "file.py:name": it takes the model's raw outputs and returns what `output` describes."""
+    predict: Function = None
+    """Your own "file.py:name": it takes the image and `run(image)`, for tiles, flips and ensembles."""
     preprocess: Preprocess | None = None
+
+    @property
+    def code(self) -> dict[str, Path]:
+        """The user's own functions, by key. What they import or read is unknown, so nothing is cached."""
+        named = {
+            "path": self.path if self.path and function_name(self.path) else None,
+            "preprocess.function": self.preprocess and self.preprocess.function,
+            "decode": self.decode,
+            "predict": self.predict,
+        }
+        return {key: function for key, function in named.items() if isinstance(function, Path)}
+
+    def __hash__(self) -> int:
+        return hash((self.path, self.output, self.preprocess))  # Some keys are tables, which have no hash.
 
 
 class Reference(ModelSpec):

@@ -1,8 +1,8 @@
 """The tables of a plan. The docstrings of the keys become the JSON Schema's descriptions."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field, SerializeAsAny
+from pydantic import Field, SerializeAsAny, model_validator
 
 from visado.plan.dataset_spec import Dataset
 from visado.plan.fields import Confidence, GateOn, Number, Redacted, Section
@@ -49,6 +49,16 @@ class Plan(Section):
     rules: dict[str, Rule] = Field(default_factory=dict)
     gates: dict[str, SerializeAsAny[Gate]] = Field(default_factory=dict)
     evidence: Statements = Field(default_factory=Statements)
+
+    @model_validator(mode="after")
+    def _code_runs_here(self) -> Self:
+        keys = [key for spec in (self.model, *self.references.values()) for key in spec.code]
+        if keys and self.visado.scheduler:
+            raise ValueError(
+                f"the code under `{keys[0]}` cannot run on Dask workers, which may hold an older copy of it "
+                "or of what it reads; remove `scheduler`"
+            )
+        return self
 
     def spec(self, reference: str | None) -> ModelSpec:
         """The reference of that name, or the candidate for None."""

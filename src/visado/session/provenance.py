@@ -9,8 +9,11 @@ from pathlib import Path
 from visado.errors import ModelError
 from visado.evidence.records import ModelFile, Provenance
 from visado.inference.jobs import PIXEL_LIBRARIES
+from visado.models.formats import format_of
 from visado.models.machine import cpu_name
 from visado.models.metadata import file_hashes, read_info
+from visado.models.user_code import forget_code, source_hash
+from visado.plan.functions import file_of, function_name
 from visado.plan.model_spec import ModelSpec
 from visado.plan.schema import Plan
 from visado.tasks.registry import task_of
@@ -21,13 +24,16 @@ MODEL_PACKAGES = ("onnxruntime", "ai_edge_litert", "pytest_benchmark", *PIXEL_LI
 
 
 def provenance(plan: Plan, path: Path) -> Provenance:
+    forget_code()  # So that the code that runs is the code that is hashed here.
     models = model_files(plan)
     environment = {
         "python": platform.python_version(),
         "system": f"{platform.system()} {platform.machine()}",
         "cpu": cpu_name(),
     }
-    for name in PACKAGES + (MODEL_PACKAGES if models else ()):
+    paths = [spec.path for spec in (plan.model, *plan.references.values()) if spec.path]
+    torch = ("torch",) if {"python", "pt2"} & set(map(format_of, paths)) else ()
+    for name in PACKAGES + (MODEL_PACKAGES + torch if models else ()):
         for owner in filter(None, (version_of(name) or "").split(", ")):
             environment.update([owner.partition(" ")[::2]])
     return Provenance(
@@ -51,7 +57,7 @@ def _model_file(role: str, spec: ModelSpec) -> ModelFile | None:
     try:
         hashes, size = file_hashes(spec.path), read_info(spec.path).size_bytes
     except ModelError:  # The gates report why. The file that failed them is still worth naming.
-        content = spec.path.read_bytes() if spec.path.is_file() else b""
+        content = file.read_bytes() if (file := file_of(spec.path)).is_file() else b""
         hashes, size = [hashlib.sha256(content).hexdigest()], len(content)
     settings = {
         "output": spec.output,
@@ -59,7 +65,8 @@ def _model_file(role: str, spec: ModelSpec) -> ModelFile | None:
         "providers": ", ".join(spec.providers),
     }
     settings |= task_of(spec).settings()
-    steps = spec.preprocess.model_dump(mode="json", exclude_none=True)
+    steps = spec.preprocess.model_dump(mode="json", exclude_none=True, exclude={"function"})
+    steps |= {key: _described(function) for key, function in spec.code.items() if key != "path"}
     return ModelFile(
         role=role,
         name=spec.path.name,
@@ -68,6 +75,11 @@ def _model_file(role: str, spec: ModelSpec) -> ModelFile | None:
         size_mb=size / 1e6,
         settings={key: str(value) for key, value in (settings | steps).items()},
     )
+
+
+def _described(function: Path) -> str:
+    digest = source_hash(function) if file_of(function).is_file() else "missing"
+    return f"{function_name(function)}, SHA-256 {digest}"
 
 
 def _git_commit(folder: Path) -> str | None:

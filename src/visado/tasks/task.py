@@ -10,6 +10,7 @@ import numpy as np
 
 from visado.datasets.cases import Cases
 from visado.datasets.reading import read_cases
+from visado.errors import refusal
 from visado.images.placement import Framing
 from visado.plan.dataset_spec import Dataset
 from visado.plan.model_spec import ModelSpec
@@ -101,6 +102,10 @@ class Task(ABC, Generic[T]):
 
     @abstractmethod
     def decode(self, raw: Raw, framing: Framing, probes: Probes) -> np.ndarray: ...
+
+    def accept(self, result: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+        """The finite numbers that a user's `predict` gave for an image of this size, as a result."""
+        raise refusal(f"`predict` is not supported for a {self.noun}. Remove the key.")
 
     @abstractmethod
     def blank(self) -> np.ndarray:

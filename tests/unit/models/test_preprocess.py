@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from visado.errors import DataError, ModelError
-from visado.images.placement import place, to_original
+from visado.images.placement import frame
 from visado.models.preprocess import resize, to_tensor
 from visado.models.runtimes import Port
 from visado.plan.model_spec import Preprocess
@@ -65,14 +65,14 @@ def test_a_box_found_in_the_input_maps_back_onto_the_object(mode, size):
         np.uint8(resize(pixels, preprocess, (200, 240))[..., 0] > 127)
     )
     found = np.array([[left, top, left + width, top + height]], float)
-    assert to_original(found, place(preprocess, (200, 240), size), size)[0] == pytest.approx(
+    assert frame(preprocess, (200, 240), size).to_original(found)[0] == pytest.approx(
         [100, 110, 180, 170], abs=1.5
     )
 
 
 def test_boxes_stay_inside_the_image_and_have_no_negative_side():
-    at = place(Preprocess(resize="stretch"), (10, 10), (20, 10))
-    boxes = to_original(np.array([[-1.0, -1, 11, 11], [5, 5, 4, 6]]), at, (20, 10))
+    framing = frame(Preprocess(resize="stretch"), (10, 10), (20, 10))
+    boxes = framing.to_original(np.array([[-1.0, -1, 11, 11], [5, 5, 4, 6]]))
     assert boxes.tolist() == [[0, 0, 20, 10], [10, 5, 10, 6]]
 
 

@@ -17,7 +17,7 @@ from graphs import classifier, flat, node, save, spec
 from scipy.special import softmax
 
 from visado.errors import ModelError
-from visado.models import runtimes
+from visado.models import formats, runtimes
 from visado.models.contract import check_contract
 from visado.models.memory import peak_memory_mb
 from visado.models.metadata import complete
@@ -110,7 +110,7 @@ def test_a_uint8_channels_last_input_is_read_from_the_model(tmp_path):
         ((1, 3, "h", "w"), {}, "size is dynamic"),
         ((1, 3, 8, 8), {"preprocess": {"size": (8, 9)}}, r"takes only \[8, 8\]"),
         ((1, 3, "h", "w"), {"preprocess": {"size": (8, 90_000)}}, "past the limit"),
-        ((1, 1, 8, 8), {}, "one colour image"),
+        ((1, 4, 8, 8), {}, "1 or 3 channels"),
         ((1, 3, 8, 8), {"classes": ""}, "does not give `classes`"),
         ((1, 3, 8, 8), {"output": None}, "does not give `output`"),
         ((1, 3, 8, 8), {"providers": ["CUDAExecutionProvider"]}, "would fall back"),
@@ -145,7 +145,9 @@ def test_probabilities_declared_as_logits_are_a_double_softmax(tmp_path):
 
 def test_logits_that_sum_to_one_by_chance_are_logits(tmp_path):
     model = Model(spec(classifier(tmp_path / "m.onnx")))
-    assert model.decode([np.float32([[0.2, 0.3, 0.5]])], (8, 8)) == pytest.approx(softmax([0.2, 0.3, 0.5]))
+    assert model.decode([np.float32([[0.2, 0.3, 0.5]])], model.framing((8, 8))) == pytest.approx(
+        softmax([0.2, 0.3, 0.5])
+    )
 
 
 @pytest.mark.parametrize("name", ["m.onnx", "m.tflite"])
@@ -161,11 +163,11 @@ def test_a_cached_rerun_needs_no_runtime_and_telemetry_is_off(tmp_path):
     script = f"""
 import os, pathlib, sys
 os.environ.pop("ORT_DISABLE_TELEMETRY")
-from visado.models import metadata, pipeline, runtimes
+from visado.models import formats, metadata, pipeline, runtimes
 from visado.plan.schema import ModelSpec
 path = pathlib.Path({str(classifier(tmp_path / "m.onnx"))!r})
 with pipeline.Model(ModelSpec(path=path, preprocess={{"resize": "stretch"}})) as lazy:
-    lazy.input_size, metadata.file_hashes(path), print(runtimes.runtime_version(path))
+    lazy.input_size, metadata.file_hashes(path), print(formats.runtime_version(path))
 assert not {{"onnxruntime", "cv2", "PIL"}} & set(sys.modules) and os.environ["ORT_DISABLE_TELEMETRY"] == "1"
 """
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
@@ -179,7 +181,7 @@ def test_tflite_gives_what_onnx_gives(tmp_path, quantised, signature):
     plan = spec(path, "probabilities", preprocess={"size": (6, 10)} if -1 in signature else {})
     assert Model(plan).predict(flat(*COLOUR)) == pytest.approx(expected(), abs=0.01 if quantised else 1e-5)
     assert set(check_contract(plan, []).values()) == {None}
-    assert runtimes.runtime_version(path) == f"ai-edge-litert {version('ai-edge-litert')}"
+    assert formats.runtime_version(path) == f"ai-edge-litert {version('ai-edge-litert')}"
 
 
 def test_tflite_metadata_is_read_from_the_appended_archive(tmp_path):

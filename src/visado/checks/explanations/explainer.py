@@ -13,7 +13,6 @@ from visado.checks.explanations import maps, masking, quality, surrogates
 from visado.checks.explanations.maps import Map
 from visado.checks.explanations.overlay import overlay
 from visado.checks.explanations.recipe import Measures, Method, Recipe
-from visado.images.placement import place
 from visado.models.machine import usable_cores
 from visado.models.pipeline import Model
 from visado.plan.model_spec import ModelSpec
@@ -63,7 +62,7 @@ class Explainer:
             (scores,) = self.model.task.select(raw)
             output = next(name for name in raw if raw[name] is scores)
             self._grad_cams[layer] = GradCam(self.model.info.files[0], tensor, output, layer)
-        return maps.cells(self._grad_cams[layer](tensor, target, self.pool.map), *self.model.input_size)
+        return maps.cells(self._grad_cams[layer](tensor, target, self.pool.map), *resized.shape[:2])
 
     def _raw(self, resized: np.ndarray) -> Raw:
         return self.model.named(self.model.run(self.model.tensor(resized)))
@@ -75,7 +74,7 @@ class Subject:
     def __init__(self, explainer: Explainer, pixels: np.ndarray, recipe: Recipe) -> None:
         self._explainer, self._recipe = explainer, recipe
         self.size = (pixels.shape[1], pixels.shape[0])
-        self.resized = explainer.model.resize(pixels)
+        self.resized, self._framing = explainer.model.fit(pixels)
         scores = explainer.scores(self.resized)
         self.target, self.score = int(scores.argmax()), float(scores.max())
 
@@ -122,8 +121,4 @@ class Subject:
         return np.random.default_rng([self._recipe.seed, stream, zlib.crc32(self.resized.tobytes())])
 
     def _as_seen(self, boxes: np.ndarray, relative: bool) -> np.ndarray:
-        model = self._explainer.model
-        assert model.spec.preprocess is not None  # The image could not have been resized without it.
-        at = place(model.spec.preprocess, model.input_size, self.size)
-        fractions = boxes if relative else boxes / (self.size * 2)
-        return fractions * ((at.width, at.height) * 2) + (at.left, at.top) * 2
+        return self._framing.to_input(boxes * (self.size * 2) if relative else boxes)

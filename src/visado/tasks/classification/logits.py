@@ -44,6 +44,17 @@ def probabilities(spec: ModelSpec, raw: Raw) -> np.ndarray:
     return values / values.sum()
 
 
+def checked_probabilities(spec: ModelSpec, values: np.ndarray) -> np.ndarray:
+    """As `probabilities` gives them, from a user's own."""
+    if values.shape != (len(spec.classes),) or not is_distribution(values):
+        raise refusal(
+            f"`predict` must return what `run` does: {len(spec.classes)} probabilities that sum to 1. "
+            f"It returned the shape {list(values.shape)}, with a sum of {values.sum():.4g}."
+        )
+    values = values.astype(np.float64).clip(0, 1)
+    return values / values.sum()
+
+
 def is_distribution(values: np.ndarray) -> bool:
     """In 0..1 and summing to 1, as nearly as fp16 or int8 can."""
     values = values.astype(np.float64)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, get_args
 import numpy as np
 
 from visado.datasets.cases import Cases
-from visado.images.placement import Framing, to_original
+from visado.images.placement import Framing
 from visado.plan.dataset_spec import Dataset
 from visado.plan.model_spec import BoxFormat, ModelSpec
 from visado.plan.rule_spec import Rule
@@ -93,7 +93,12 @@ class Detection(Task[Detections]):
 
     def decode(self, raw: Raw, framing: Framing, probes: Probes) -> np.ndarray:
         rows = layouts.detections(self.spec, raw, framing.input_size)
-        rows[:, :4] = to_original(rows[:, :4], framing.placement, framing.original_size)
+        rows[:, :4] = framing.to_original(rows[:, :4])
+        return rows.astype(np.float32)
+
+    def accept(self, result: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+        rows = layouts.checked_rows(self.spec, result)
+        rows[:, :4] = rows[:, :4].clip(0, size * 2)
         return rows.astype(np.float32)
 
     def blank(self) -> np.ndarray:

@@ -101,6 +101,18 @@ def detections(spec: ModelSpec, raw: Raw, input_size: tuple[int, int]) -> np.nda
     return rows
 
 
+def checked_rows(spec: ModelSpec, rows: np.ndarray) -> np.ndarray:
+    """Rows as `detections` gives them, from a user's own."""
+    rows = rows.astype(np.float64) if rows.size else np.zeros((0, 6))
+    if rows.shape[1:] != (6,) or not in_unit_range(rows[:, 4]) or (rows[:, 2:4] < rows[:, :2]).any():
+        raise refusal(
+            "`predict` must return what `run` does: rows of x1, y1, x2, y2, a score in 0..1 and a class."
+        )
+    rows[:, 4], rows[:, 5] = rows[:, 4].clip(0, 1), _labels(spec, rows[:, 5])
+    rows = rows[(rows[:, 4] >= spec.min_score) & (rows[:, 4] > 0)]
+    return rows[np.argsort(-rows[:, 4], kind="stable")]
+
+
 def corners(spec: ModelSpec, box: np.ndarray, input_size: tuple[int, int]) -> np.ndarray:
     """Boxes as x1, y1, x2, y2 in input pixels."""
     usual_format, usual_units = BOXES[str(spec.output)]

@@ -1,0 +1,111 @@
+"""The user's own functions and Python models, through whole runs."""
+
+import hashlib
+import os
+import zipfile
+
+import pytest
+from checking import checked, refused
+
+SOURCE = "import numpy as np\ndef load():\n    return lambda x: x.mean(axis=(2, 3)) @ (12 * np.eye(3) - 5)\n"
+FLIPS = "def both(image, run):\n    return (run(image) + run(image[:, ::-1])) / 2\n"
+
+
+@pytest.fixture
+def leaves(project):
+    project.add_classifier(each=12)
+    project.plan["visado"]["diagnose"] = False
+    project.plan["gates"]["quality"] = {"min": {"accuracy": 0.8}}
+    return project
+
+
+def use(project, key, text, name):
+    (project.path / "own.py").write_text(text)
+    table = project.plan["model"]
+    table["preprocess"]["size"] = [16, 16]
+    (table["preprocess"] if key == "function" else table)[key] = f"own.py:{name}"
+
+
+def accuracy(project):
+    return checked(project).entry("quality", "accuracy")["estimate"]
+
+
+@pytest.mark.parametrize(
+    ("key", "body"),
+    [
+        ("function", "def f(image): return image[..., helper.order()]"),
+        ("decode", "def f(outputs): return outputs['logits'][0, helper.order()]"),
+        ("predict", "def f(image, run): return run(image)[helper.order()]"),
+        ("path", "def f(): return lambda x: 12 * x.mean(axis=(2, 3))[:, helper.order()] - 5"),
+    ],
+)
+def test_no_edit_to_a_module_or_to_what_it_reads_leaves_a_stale_output(leaves, key, body):
+    use(leaves, key, f"import helper\n{body}\n", "f")
+    helper, table = leaves.path / "helper.py", leaves.path / "order.txt"
+    helper.write_text("READ = open('order.txt').read()\ndef order(): return list(map(int, READ))[::+1]\n")
+    table.write_text("012")
+    assert accuracy(leaves) == 1
+    table.write_text("120")
+    assert accuracy(leaves) == 0
+    before = helper.stat()
+    helper.write_text(helper.read_text().replace("+1", "-1"))
+    os.utime(helper, ns=(before.st_atime_ns, before.st_mtime_ns))  # As a .pyc would still accept it.
+    assert accuracy(leaves) == pytest.approx(1 / 3)
+
+
+def test_the_archive_holds_the_hash_of_the_code_and_not_its_path(leaves):
+    use(leaves, "predict", "open('ran', 'a').write('x')\n" + FLIPS, "both")
+    (model,) = checked(leaves).verdict["provenance"]["models"]
+    assert hashlib.sha256((leaves.path / "own.py").read_bytes()).hexdigest() in model["settings"]["predict"]
+    assert (leaves.path / "ran").read_text() == "x"  # Once by the run, and never by verify.
+    with zipfile.ZipFile(leaves.reports / "evidence.zip") as archive:
+        assert [name for name in archive.namelist() if b"own.py" in archive.read(name)] == []
+
+
+def test_an_exception_shows_the_users_traceback_and_the_image(leaves):
+    use(leaves, "function", "def crop(image):\n    raise KeyError('Jane Doe')\n", "crop")
+    run = leaves.run()
+    assert run.verdict["verdict"] == "INCOMPLETE"
+    assert 'own.py", line 2, in crop' in run.output and "photo-" in run.output
+    assert "pipeline.py" not in run.output and "Jane" not in str(run.verdict)
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "name"),
+    [
+        ("path", SOURCE, "load"),
+        ("predict", FLIPS, "both"),
+        ("function", "def f(x): return x[len(x) // 8 :]", "f"),
+    ],
+)
+def test_the_other_checks_work(leaves, key, text, name):
+    use(leaves, key, text, name)
+    leaves.plan["gates"] |= {
+        "file": {"check": "model", "report_only": True},
+        "speed": {"check": "latency", "max": {"median_ms": 5000}, "rounds": 8, "threads": 1},
+        "steady": {"check": "robustness", "perturbations": {"blur": [1.0]}, "max": {"flip_rate": 0.2}},
+    }
+    assert checked(leaves).verdict["verdict"] == "PASS"
+
+
+def test_diagnosis_looks_through_the_users_function(project):
+    project.add_classifier()
+    use(project, "function", "def f(x): return x[..., ::-1]", "f")
+    project.plan["gates"]["quality"] = {"min": {"accuracy": 0.8}}
+    (cause,) = checked(project).verdict["causes"]
+    assert "BGR" in cause["cause"]
+
+
+@pytest.mark.parametrize(
+    ("table", "keys", "message"),
+    [
+        ("visado", {"scheduler": "tcp://127.0.0.1:1"}, "remove `scheduler`"),
+        ("gates", {"file": {"check": "model", "max": {"size_mb": 1}}}, "runs in Python"),
+        ("model", {"decode": "own.py"}, '"file.py:name"'),
+        ("model", {"decode": "absent.py:f"}, "does not exist"),
+    ],
+)
+def test_what_cannot_work_is_a_plan_error(leaves, table, keys, message):
+    use(leaves, "path", SOURCE, "load")
+    leaves.plan[table] |= keys
+    assert message in refused(leaves)
