@@ -22,7 +22,8 @@ def _thrice(value: Any) -> Any:
     return values * 3 if len(values) == 1 else values
 
 
-OneOrThree = BeforeValidator(_thrice, json_schema_input_type=float | list[float])
+def _one_or_three(kind: Any) -> BeforeValidator:
+    return BeforeValidator(_thrice, json_schema_input_type=kind | tuple[kind] | tuple[kind, kind, kind])
 
 
 class Preprocess(Section):
@@ -34,9 +35,9 @@ class Preprocess(Section):
     """The interpolation. OpenCV and Pillow give different pixels."""
     channels: Literal["rgb", "bgr", "grey"] = "rgb"
     """The channels that the model takes. Default: rgb, or grey where it takes one."""
-    mean: Annotated[tuple[Number, Number, Number], OneOrThree] = (0, 0, 0)
+    mean: Annotated[tuple[Number, Number, Number], _one_or_three(Number)] = (0, 0, 0)
     """Subtracted after scaling to 0..1, in the order of `channels`. One number stands for all."""
-    std: Annotated[tuple[Spread, Spread, Spread], OneOrThree] = (1, 1, 1)
+    std: Annotated[tuple[Spread, Spread, Spread], _one_or_three(Spread)] = (1, 1, 1)
     """Divides after the mean is subtracted."""
     size: tuple[Count, Count] | None = None
     """Height and width, for a model whose input size is dynamic. For short-side: the short and long side."""
