@@ -2,7 +2,7 @@
 
 import re
 
-from visado.evidence.records import Result
+from visado.evidence.records import NO_ACCURACY, Evidence, Result
 from visado.exhibits.numbers import UNDEFINED, bounds, number
 from visado.exhibits.parts import Cell, Interval
 
@@ -23,6 +23,15 @@ MEANING = {
 }
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+def meaning(evidence: Evidence) -> tuple[str, str]:
+    if NO_ACCURACY in evidence.rests_on:
+        return (
+            "Its limits are met, but its accuracy was not judged",
+            "This alone does not show that it may ship.",
+        )
+    return MEANING[evidence.verdict]
 
 
 def printable(text: str) -> str:

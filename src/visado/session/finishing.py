@@ -1,6 +1,5 @@
 """From what the tests recorded to the whole evidence."""
 
-import tomllib
 from contextlib import suppress
 from typing import Any
 
@@ -10,10 +9,10 @@ from visado.evidence.records import Evidence, Provenance
 from visado.evidence.runner import Runner
 from visado.experiments.entries import required_entries
 from visado.inference.passes import Source
-from visado.plan.load import redacted_toml
 from visado.verdict import history
 from visado.verdict.assemble import assemble
 from visado.verdict.early import sure_failures
+from visado.verdict.exclusions import observe_with_excluded
 from visado.verdict.ledger import Ledger
 
 
@@ -26,6 +25,8 @@ def finish(
     # After Ctrl-C or -k, the overview must not set off passes that no test asked for.
     if ledger.results.keys() >= set(required_entries(store)):
         _gather_for_every_rule(runner)
+        if all(result.status == "PASS" or result.is_left_out for result in ledger.results.values()):
+            observe_with_excluded(runner)
     evidence = assemble(store, ledger, provenance)
     refused = evidence.verdict in ("FAIL", "INCOMPLETE") and not ledger.problems
     if refused and plan.visado.diagnose and plan.model.path is not None:
@@ -33,7 +34,7 @@ def finish(
 
         evidence.causes = diagnose(runner, evidence.gates)
     if previous is not None:
-        evidence.history = history.compare(*previous, evidence, tomllib.loads(redacted_toml(plan)))
+        evidence.history = history.compare(*previous, evidence, plan)
     if plan.visado.show_images and not ledger.problems:
         from visado.session.thumbnails import add_thumbnails
 

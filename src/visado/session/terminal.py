@@ -44,8 +44,9 @@ def closing_lines(evidence: Evidence, runner: Runner, folder: Path) -> Iterator[
         yield "A custom gate is measured by a test of yours, in this run, that calls gate.record."
     yield from (evidence.history.weakened if evidence.history else [])
     yield from evidence.problems[1:]
-    if store.plan.model.path is None:
+    if store.plan.model.path is None and not evidence.rests_on:
         yield "No model file was judged: the verdict rests on stored predictions."
+    yield from evidence.rests_on
     yield f"Report: {folder / 'report.html'}"
 
 

@@ -9,6 +9,7 @@ from visado.experiments.entries import REPORT, Entry, entries_of, sliced
 from visado.experiments.limits import undefined
 from visado.experiments.replay import figure_of
 from visado.verdict import messages
+from visado.verdict.caveats import rests_on
 from visado.verdict.flow import case_flows
 from visado.verdict.judge import figure_in, judge, unmeasured
 from visado.verdict.ledger import Ledger
@@ -41,6 +42,7 @@ def assemble(store: Store, ledger: Ledger, provenance: Provenance) -> Evidence:
     return Evidence(
         verdict=verdict,
         summary=messages.summarise(verdict, judged, problems),
+        rests_on=list(rests_on(store, judged)) if verdict == "PASS" else [],
         title=plan.visado.title,
         gates=judged,
         left_out=[result for result in results if result.is_left_out],
@@ -80,7 +82,7 @@ def _experiment(store: Store, ledger: Ledger, gate: Check) -> Experiment:
         **dict(exhibits),
         gate=gate.name,
         check=gate.check,
-        question=gate.question,
+        question=gate.heading({f.metric for f in exhibits.figures}) if exhibits.figures else gate.question,
         dataset=gate.dataset or None,
         rule=gate.rule,
         requirement=gate.requirement,

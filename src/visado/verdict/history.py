@@ -1,20 +1,27 @@
 """How a run differs from the last release: figures that moved, and gates that were weakened."""
 
+import json
+import tomllib
 from collections.abc import Iterator
 from typing import Any
 
+from visado.errors import PlanError
 from visado.evidence.records import Evidence, History
 from visado.exhibits import display
 from visado.exhibits.parts import Table
+from visado.plan.gate import Gate
+from visado.plan.load import Document, parse_section, parse_without_gates, redacted_toml
+from visado.plan.schema import Plan
+from visado.plan.terms import NAMED_TABLES, Key, terms
 from visado.verdict.messages import subject
 
-Document = dict[str, Any]
+Terms = dict[Key, Any]
 
-NOT_WHAT_IS_MEASURED = {"min", "max", "gate_on", "report_only", "requirement", "rationale"}
+MOST_QUOTED = 80  # Characters of a key's value.
 
 
-def compare(before: Evidence, old_plan: Document, now: Evidence, new_plan: Document) -> History:
-    """The plans are as archived, with every default spelled out."""
+def compare(before: Evidence, old_plan: Document, now: Evidence, plan: Plan) -> History:
+    """`old_plan` is as archived."""
     earlier = {r.key: r for r in before.gates}
     rows: list[list[Any]] = []
     for result in now.gates:
@@ -42,7 +49,7 @@ def compare(before: Evidence, old_plan: Document, now: Evidence, new_plan: Docum
         title=before.title,
         started=before.provenance.started if before.provenance else "",
         verdict=before.verdict,
-        weakened=[*_weakened(old_plan, new_plan), *lost],
+        weakened=[*_of_plans(old_plan, plan), *_of_inputs(before, now), *lost],
         moved=Table(
             title="How each figure moved",
             columns=["figure", "then", "now", "change", "status then", "status now"],
@@ -51,30 +58,85 @@ def compare(before: Evidence, old_plan: Document, now: Evidence, new_plan: Docum
     )
 
 
-def _weakened(old: Document, new: Document) -> Iterator[str]:
-    was, level = old["visado"]["confidence"], new["visado"]["confidence"]
-    if level < was:
-        yield f"The confidence level was lowered from {was:g} to {level:g}."
-    for name, dataset in new["datasets"].items():
-        if more := max(0, len(dataset["exclude"]) - len(old["datasets"].get(name, dataset)["exclude"])):
-            yield f"Dataset {name} excludes {more} more images."
-    for name, gate in old["gates"].items():
-        if (current := new["gates"].get(name)) is None:
-            yield f"Gate {name} was removed."
+def _of_plans(archived: Document, plan: Plan) -> Iterator[str]:
+    """Every term that differs, unless the change can only make a PASS harder."""
+    try:
+        old, new = (_terms(each, plan) for each in (archived, tomllib.loads(redacted_toml(plan))))
+    except PlanError as error:
+        yield f"The last release's plan cannot be compared with this one: {error}"
+        return
+    had, has = ({key[:2] for key in each} for each in (old, new))
+    removed = set()
+    for key in old | new:
+        if key[0] not in NAMED_TABLES or key[:2] in had & has:
+            yield from _of_term(key, old.get(key), new.get(key))
+        elif key[:2] in had - removed:
+            removed.add(key[:2])
+            yield f"{key[0].removesuffix('s').capitalize()} {key[1]} was removed."
+
+
+def _terms(archived: Document, today: Plan) -> Terms:
+    """Parsed again, so that a key that is newer than the archive has its default."""
+    plan, gates = parse_without_gates(archived), {}
+    for name, table in archived["gates"].items():
+        is_alike = name in today.gates and today.gates[name].check == table["check"]
+        kind = type(today.gates[name]) if is_alike else Gate
+        keys = {"gate_on": plan.visado.gate_on} | {k: v for k, v in table.items() if k in kind.model_fields}
+        gates[name] = parse_section(kind, keys | {"name": name}, None, ["gates", name])
+    return terms(plan.model_copy(update={"gates": gates}))
+
+
+def _of_term(key: Key, old: Any, new: Any) -> Iterator[str]:
+    match key:
+        case _ if old == new:
+            pass
+        case ("visado", "gate_on") | ("gates", _, "report_only"):  # The gates' own terms tell of these.
+            pass
+        case ("visado", "confidence"):
+            if new < old:
+                yield f"The confidence level was lowered from {old:g} to {new:g}."
+        case ("gates", name, "gate_on"):
+            if new == "estimate":
+                yield f"{name}: it is now judged on the estimate, no longer on the bound."
+        case ("gates", name, "min" | "max" as side):
+            yield from _loosened(name, side, old, new)
+        case ("datasets", name, "exclude"):
+            if (more := len(new) - len(old)) > 0:
+                yield f"Dataset {name} excludes {more} more images."
+        case _:
+            yield f"{'.'.join(key)} was changed from {_quoted(old)} to {_quoted(new)}."
+
+
+def _quoted(value: Any) -> str:
+    text = "nothing" if value is None else json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= MOST_QUOTED else f"{text[:MOST_QUOTED]}…"
+
+
+def _loosened(name: str, side: str, old: Document, new: Document) -> Iterator[str]:
+    word, sign = ("floor", 1) if side == "min" else ("ceiling", -1)
+    for figure, limit in old.items():
+        if (current := new.get(figure)) is None:
+            yield f"{name}: the {word} {limit:g} on {figure} was removed."
+        elif sign * current < sign * limit:
+            yield f"{name}: the {word} on {figure} was loosened from {limit} to {current}."
+
+
+def _of_inputs(before: Evidence, now: Evidence) -> Iterator[str]:
+    """What changed behind the plan's paths."""
+    flows = {flow.dataset: flow for flow in now.datasets}
+    for old in before.datasets:
+        if (new := flows.get(old.dataset)) is None:
             continue
-        yield from _loosened(name, gate, current)
-        modes = [own.get("gate_on", plan["visado"]["gate_on"]) for own, plan in ((gate, old), (current, new))]
-        if modes == ["bound", "estimate"]:
-            yield f"{name}: it is now judged on the estimate, no longer on the bound."
-        changed = [key for key in gate if key not in NOT_WHAT_IS_MEASURED and gate[key] != current.get(key)]
-        if changed:
-            yield f"{name}: it measures something else, since {', '.join(changed)} changed."
-
-
-def _loosened(name: str, old: Document, new: Document) -> Iterator[str]:
-    for side, word, sign in (("min", "floor", 1), ("max", "ceiling", -1)):
-        for figure, limit in old[side].items():
-            if (current := new[side].get(figure)) is None:
-                yield f"{name}: the {word} {limit:g} on {figure} was removed."
-            elif sign * current < sign * limit:
-                yield f"{name}: the {word} on {figure} was loosened from {limit} to {current}."
+        if new.listed < old.listed:
+            yield f"Dataset {old.dataset} lists {new.listed} images, and listed {old.listed}."
+        for label, count in old.labels.items():
+            if (left := new.labels.get(label, 0)) < count:
+                yield f"Dataset {old.dataset} has {left} images labelled {label}, and had {count}."
+        if old.groups and new.groups and new.groups - old.groups > max(0, new.listed - old.listed):
+            yield f"Dataset {old.dataset} is split into {new.groups} groups, and had {old.groups}."
+    was, is_now = (
+        {m.role: m.sha256 for m in x.provenance.models} if x.provenance else {} for x in (before, now)
+    )
+    for role in was:
+        if role != "candidate" and is_now.get(role, was[role]) != was[role]:
+            yield f"Reference {role} is another model file."

@@ -13,6 +13,7 @@ from visado.exhibits.numbers import number
 from visado.exhibits.parts import Chart, Exhibits, Series, Table
 from visado.stats import multiclass
 from visado.stats.class_metrics import CLASS_METRICS, Choices
+from visado.stats.metric import Metric
 from visado.tasks.classification.probabilities import Probabilities
 from visado.tasks.question import Answers, Material, Question, require_labels
 
@@ -55,6 +56,15 @@ class Chosen(Answers[Choices]):
         # Never the argmax, even in a tie.
         least_likely = self.values.shape[1] - 1 - self.values[units, ::-1].argmin(axis=1)
         return self._sample(least_likely, units)
+
+    def worst(
+        self, judged: Choices, units: np.ndarray, metric: Metric[Choices], class_name: str | None
+    ) -> Choices | None:
+        if (at := judged.position(class_name)) is not None:  # Missed, unless it was taken for the class.
+            return self._sample(np.where(self.decisions[units] == at, judged.truth, at), units)
+        is_mean_over_images = metric.one_label == "any"
+        has_one_wrong_answer = len(judged.classes) == 2 and metric.reads == "decisions"
+        return judged if is_mean_over_images or has_one_wrong_answer else None
 
     def paired(self, reference: Self, units: np.ndarray) -> tuple[Choices, Choices]:
         """The worst case for a drop is that an ungradable image is what the reference took it for."""
