@@ -15,6 +15,8 @@ from visado.plan.model_spec import ModelSpec
 from visado.plan.schema import Plan
 
 MAX_PLAN_BYTES = 5_000_000
+MAX_DEPTH = 20
+TOO_DEEP = f"its tables and lists nest more than {MAX_DEPTH} deep; is this the right file?"
 
 Document = dict[str, Any]
 T = TypeVar("T", bound=Section)
@@ -24,16 +26,26 @@ def read_document(path: Path) -> Document:
     try:
         if path.stat().st_size > MAX_PLAN_BYTES:
             raise PlanError(f"a plan is at most {MAX_PLAN_BYTES // 10**6} MB; is this the right file?")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except RecursionError:
+        raise PlanError(TOO_DEEP) from None
     except UnicodeDecodeError:
         raise PlanError("the file is not UTF-8; save it with that encoding") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except tomllib.TOMLDecodeError as error:
         raise PlanError(
             f"not valid TOML: {error}. Text takes straight quotes, numbers a decimal point, "
             "and paths forward slashes."
         ) from None
     except OSError as error:
         raise PlanError(f"cannot be read: {error.strerror}") from None
+    if _is_deeper(document, MAX_DEPTH):
+        raise PlanError(TOO_DEEP)
+    return document
+
+
+def _is_deeper(value: Any, depth: int) -> bool:
+    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return depth < 0 or any(_is_deeper(part, depth - 1) for part in parts)
 
 
 def parse_without_gates(
