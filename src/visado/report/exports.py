@@ -93,34 +93,31 @@ def _gate_row(result: Result) -> list[str]:
     ]
 
 
-def junit_xml(evidence: Evidence) -> str:
-    """A test case per gate entry, and one for the verdict, which can fail when no entry does."""
+def junit_xml(evidence: Evidence, after: str = "<testsuites/>") -> str:
+    """After the suites of `after`: a case per entry, and one for the verdict, which can fail alone."""
     suite = ElementTree.Element("testsuite", name=evidence.title)
+    properties = ElementTree.SubElement(suite, "properties")  # The schema gives a test case none.
     for result in evidence.gates:
         fields = {"status", "estimate", "low", "high", "min", "max", "basis", "gate_on", "more_cases"}
         figures = result.model_dump(include=fields, exclude_none=True) | (result.counts or {})
-        case = _test_case(suite, f"visado.{result.gate}", result.name, figures)
+        for key, value in figures.items():
+            name = f"{result.gate}.{result.name}.{key}"
+            ElementTree.SubElement(properties, "property", name=name, value=str(value))
+        case = ElementTree.SubElement(suite, "testcase", classname=f"visado.{result.gate}", name=result.name)
         _mark(case, result.status, result.message, result.detail or "")
-    case = _test_case(suite, "visado", "verdict", {"status": evidence.verdict})
+    ElementTree.SubElement(properties, "property", name="verdict", value=evidence.verdict)
+    case = ElementTree.SubElement(suite, "testcase", classname="visado", name="verdict")
     _mark(case, evidence.verdict, evidence.summary, "\n".join(evidence.problems))
-    for total, path in (("tests", "testcase"), ("failures", "*/failure"), ("errors", "*/error")):
-        suite.set(total, str(len(suite.findall(path))))
-    root = ElementTree.Element("testsuites", suite.attrib)
+    root = ElementTree.fromstring(after)
     root.append(suite)
+    root.attrib.setdefault("name", evidence.title)
+    for total, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
+        for element in (suite, root):
+            element.set(total, str(len(element.findall(f".//{tag}"))))
     ElementTree.indent(root)
     return (
         f'<?xml version="1.0" encoding="utf-8"?>\n{words.printable(ElementTree.tostring(root, "unicode"))}\n'
     )
-
-
-def _test_case(
-    suite: ElementTree.Element, group: str, name: str, figures: dict[str, object]
-) -> ElementTree.Element:
-    case = ElementTree.SubElement(suite, "testcase", classname=group, name=name)
-    properties = ElementTree.SubElement(case, "properties")
-    for key, value in figures.items():
-        ElementTree.SubElement(properties, "property", name=key, value=str(value))
-    return case
 
 
 def _mark(case: ElementTree.Element, status: str, message: str, detail: str) -> None:

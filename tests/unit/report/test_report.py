@@ -273,10 +273,14 @@ def test_junit_has_a_case_per_entry_and_one_for_the_verdict():
     gates = [result(status, 0.123456789, counts={"tp": 3}) for status in words.MEANING]
     suite = ElementTree.fromstring(junit_xml(evidence(*gates)))[0]
     assert [suite.get(total) for total in ("tests", "failures", "errors")] == ["5", "3", "1"]
-    marks = [[child.tag for child in case[1:]] for case in suite]
+    # As in the junit-10 schema, which pytest follows: only a suite has properties.
+    figures, *cases = suite
+    marks = [[child.tag for child in case] for case in cases]
     assert marks == [[], ["failure"], ["failure"], ["error"], ["failure"]]
-    properties = {one.get("name"): one.get("value") for one in suite[0].iter("property")}
-    assert properties["estimate"] == "0.123456789" and properties["tp"] == "3"
+    assert all(case.attrib.keys() == {"classname", "name"} for case in cases)
+    properties = {one.get("name"): one.get("value") for one in figures}
+    entry = f"{gates[0].gate}.{gates[0].name}"
+    assert (properties[f"{entry}.estimate"], properties[f"{entry}.tp"]) == ("0.123456789", "3")
 
 
 def test_junit_fails_on_the_verdict_alone_and_survives_control_characters():
