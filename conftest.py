@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from visado.plugin import plan_of
+from visado.session.locate import plan_of
 
 pytest_plugins = ["pytester"]
 

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from visado.errors import PlanError, VisadoError
-from visado.session import folder
+from visado.session.folder import UNFINISHED, VERDICT, Reports
+from visado.session.inputs import inputs_of
 
 if TYPE_CHECKING:
     from visado.evidence.records import Evidence
@@ -33,12 +34,12 @@ def run(
 ) -> Evidence:
     """Run a plan as `pytest` does, and return its evidence. Only `verdict == "PASS"` allows a release."""
     plan, model, previous = Path(plan).absolute(), _absolute(model), _absolute(previous)
-    reports, cache = _retired(reports, previous), _cache(cache)
-    options = {"model": model, "previous": previous, "reports": reports, "cache": cache}
+    folder, cache = _retired(reports, inputs_of([plan], model, previous)), _cache(cache)
+    options = {"model": model, "previous": previous, "reports": folder.path, "cache": cache}
     code = _pytest([str(plan), *pytest_args], options)
     if code == USAGE_ERROR:
         _raise_fault_of(plan, model, cache)
-    return _evidence(reports, code)
+    return _evidence(folder, code)
 
 
 def compare(
@@ -53,14 +54,16 @@ def compare(
     **model: Any,
 ) -> Evidence:
     """Judge `new` against `old`. `model` takes the model flags of `visado compare`, as keywords."""
-    reports = _retired(reports)
+    folder = _retired(reports, [Path(old), Path(new)])
 
     import tomli_w
 
     from visado.drafting.settings import ModelFlags
     from visado.drafting.twins import comparison_plan, drop_unseen_classes, require_a_detection
     from visado.session.opening import open_plan
+    from visado.session.publish import OUTPUTS
 
+    folder.begin(OUTPUTS)
     document = comparison_plan(
         Path(old), Path(new), Path(images), ModelFlags(**model), max_flip_rate, max_score_diff
     )
@@ -75,11 +78,11 @@ def compare(
         plan.write_text(tomli_w.dumps(document), encoding="utf-8")
         code = _pytest(
             ["-q"],
-            {"reports": reports, "cache": _cache(cache)},
+            {"reports": folder.path, "cache": _cache(cache)},
             cwd=scratch,
             env={name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")},
         )
-    return _evidence(reports, code)
+    return _evidence(folder, code)
 
 
 def verify(archive: AnyPath, model: AnyPath | None = None) -> Evidence:
@@ -100,14 +103,12 @@ def _cache(path: AnyPath | None) -> Path:
     return Path(path or ".visado").resolve()
 
 
-def _retired(reports: AnyPath | None, previous: Path | None = None) -> Path:
+def _retired(reports: AnyPath | None, inputs: list[Path]) -> Reports:
     """Done here too, because a pytest that never starts would leave the last verdict to be read."""
-    target = Path(reports or "reports").absolute()
-    try:
-        folder.retire(target, keep=previous)
-    except OSError as error:
-        raise VisadoError(f"cannot write to {target} ({error.strerror}), so trust no verdict there") from None
-    return target
+    folder = Reports(Path(reports or "reports").absolute(), inputs)
+    folder.retire()
+    folder.require_room([VERDICT])
+    return folder
 
 
 def _pytest(arguments: Sequence[str], options: Mapping[str, Path | None], **process: Any) -> int:
@@ -132,14 +133,14 @@ def _raise_fault_of(plan: Path, model: Path | None, cache: Path) -> None:
         raise PlanError(f"{plan}: {error}") from None
 
 
-def _evidence(reports: Path, code: int) -> Evidence:
+def _evidence(folder: Reports, code: int) -> Evidence:
     from visado.evidence.records import Evidence
 
     if code == USAGE_ERROR:
         raise VisadoError("pytest refused to run; its message is on standard error")
-    stored = reports / "verdict.json"
+    stored = folder.path / VERDICT
     evidence = Evidence.model_validate_json(stored.read_bytes()) if stored.exists() else None
     if evidence is None or (evidence.verdict == "PASS" and code != 0):
-        folder.retire(reports)
-        return Evidence(verdict="INCOMPLETE", summary=folder.UNFINISHED)
+        folder.withdraw()
+        return Evidence(verdict="INCOMPLETE", summary=UNFINISHED)
     return evidence

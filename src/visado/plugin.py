@@ -14,7 +14,16 @@ import pytest
 
 from visado import hooks
 from visado.checks.shipped import SHIPPED
-from visado.session.locate import ABORTED, RUN_PLUGIN, current_run, find_plan, likely_targets, only_looks
+from visado.errors import VisadoError
+from visado.session.locate import (
+    RUN_PLUGIN,
+    current_run,
+    expects_a_plan,
+    find_plans,
+    likely_targets,
+    only_looks,
+    plan_of,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,17 +58,19 @@ def pytest_load_initial_conftests(
 ) -> None:
     """A conftest that fails to import ends the run here, so the last verdict is retired first."""
     options, start = early_config.known_args_namespace, early_config.invocation_params.dir
-    has_plan = find_plan(likely_targets(options, parser, args, start), start) is not None
-    if has_plan or any(arg.startswith("--visado") for arg in args):
-        _retire(options, start)
-    if has_plan:  # pytest would put its own cache beside the plan.
+    targets = likely_targets(options, parser, args, start)
+    plans = find_plans(early_config, targets)
+    mistyped = any(name.lower().endswith(".toml") and not (start / name).exists() for name in targets)
+    if plans or mistyped or expects_a_plan(early_config, options):
+        _retire(options, start, plans)
+    if plans:  # pytest would put its own cache beside the plan.
         parser.addini("cache_dir", "Cache directory path", default=str(_cache(options, start) / "pytest"))
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
-def pytest_cmdline_main(config: pytest.Config) -> Generator[None, object, object]:
-    """The exit code is settled here, after every hook that could have changed it to 0."""
-    if plan_of(config) is None or only_looks(config.option):
+def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
+    """The verdict and the exit code are settled here, after every hook that could have changed either."""
+    if only_looks(config.option) or plan_of(config) is None:
         return (yield)
     if hasattr(config.option, "numprocesses"):
         # One process holds the verdict. Inference uses every core anyway, and timings need a quiet machine.
@@ -68,7 +79,7 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, object, object
     os.environ.pop("PYTEST_XDIST_WORKER", None)
     status = yield
     run = config.pluginmanager.get_plugin(RUN_PLUGIN)
-    return status if status in ABORTED or (run and run.passed) else pytest.ExitCode.TESTS_FAILED
+    return run.settle(status) if run else status or pytest.ExitCode.TESTS_FAILED
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -76,24 +87,31 @@ def pytest_configure(config: pytest.Config) -> None:
     options, start = config.option, config.invocation_params.dir
     _spare_benchmark_folder(options)
     if (plan := plan_of(config)) is None:
-        if not only_looks(options) and any(getattr(options, f"visado_{name}") for name in OPTIONS):
+        if not only_looks(options) and expects_a_plan(config, options):
             raise pytest.UsageError(
                 "a --visado option needs a plan; name one, or run where thresholds.toml is"
             )
         return
-    _retire(options, start)
+    _retire(options, start, [plan])
     if "visado.suite" not in sys.modules:  # Unless pytest rewrites them, python -O removes its assertions.
         pytest.register_assert_rewrite("visado.suite")
     from visado.session.run import PlanRun
 
     gc.freeze()  # The libraries' objects last as long as the process; sweeping them costs 0.3 s a run.
-    config.pluginmanager.register(
-        PlanRun(config, plan, _reports(options, start), _cache(options, start)), RUN_PLUGIN
-    )
+    config.pluginmanager.register(PlanRun(config, plan, _cache(options, start)), RUN_PLUGIN)
 
 
-def plan_of(config: pytest.Config) -> Path | None:
-    return find_plan(config.option.file_or_dir, config.invocation_params.dir)
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    """pytest-benchmark comes with visado, and crashes pytest on seeing a user's own `benchmark` argument."""
+    arguments = getattr(item, "funcargs", None) or {}
+    if "benchmark" not in arguments or type(arguments["benchmark"]).__name__ == "BenchmarkFixture":
+        return (yield)
+    own = arguments.pop("benchmark")
+    try:
+        return (yield)
+    finally:
+        arguments["benchmark"] = own
 
 
 @pytest.fixture
@@ -144,10 +162,6 @@ visado_screen = _of_entry("screen", "The scores of the gate's dataset, which fit
 visado_folds = _of_entry("folds", "Seeded, stratified folds of the gate's dataset.")
 
 
-def _reports(options: Namespace, start: Path) -> Path:
-    return start / (options.visado_reports or "reports")
-
-
 def _cache(options: Namespace, start: Path) -> Path:
     return (start / (options.visado_cache or ".visado")).resolve()
 
@@ -159,19 +173,12 @@ def _spare_benchmark_folder(options: Namespace) -> None:
         options.benchmark_storage = "file://."
 
 
-def _retire(options: Namespace, start: Path) -> None:
+def _retire(options: Namespace, start: Path, plans: list[Path]) -> None:
     if only_looks(options):
         return
-    from visado.session.folder import retire
-    from visado.session.html import own_page
+    from visado.session.outlets import Outlets
 
-    folder = _reports(options, start)
     try:
-        retire(folder, keep=options.visado_previous)
-        if page := own_page(options, start):
-            page.unlink(missing_ok=True)
-    except OSError as error:
-        raise pytest.UsageError(
-            f"cannot write to {folder} ({error.strerror}), so trust no verdict there; "
-            "choose another --visado-reports"
-        ) from None
+        Outlets(options, start, plans).retire()
+    except VisadoError as error:
+        raise pytest.UsageError(str(error)) from None

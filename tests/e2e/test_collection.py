@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 
 HEAVY = {"numpy", "pandas", "pydantic", "onnxruntime", "cv2", "scipy", "filelock", "hypothesis"}
@@ -53,6 +54,50 @@ def test_a_projects_settings_do_not_lose_the_gates(screening, setting):
     run = screening.run("-v")
     assert (run.code, run.verdict["verdict"]) == (0, "PASS"), run.output
     assert run.output.count("test_accuracy[screening-sensitivity]") == 1
+
+
+@pytest.mark.parametrize("paths", ["gate mine", "mine g*", "gate/thresholds.toml mine"])
+def test_a_plan_in_testpaths_runs(screening, paths):
+    screening.plan["gates"]["screening"]["min"]["sensitivity"] = 0.9999
+    assert screening.run().code == 1
+    move_into(screening, "gate")
+    screening.pytester.makepyfile(**{"mine/test_user_paths": "def test_mine(): pass"})
+    screening.pytester.makeini(f"[pytest]\ntestpaths = {paths}")
+    run = screening.run(save=False)
+    assert (run.code, run.verdict["verdict"]) == (1, "FAIL")
+    assert "1 failed, 1 passed" in run.output
+
+
+@pytest.mark.parametrize("arguments", ["--help", "-h thresholds.toml other.toml", "--markers", "--fixtures"])
+def test_asking_pytest_about_itself_writes_no_report(screening, arguments):
+    run = screening.run(*arguments.split())
+    assert (run.code, run.verdict) == (0, None), run.output
+    assert "--visado-reports" in run.output or "-h" not in arguments
+
+
+def test_the_projects_pythonpath_stays_first(screening):
+    screening.pytester.makeini("[pytest]\npythonpath = own")
+    screening.pytester.makepyfile(
+        **{"own/xdist": "MINE = True"},
+        test_user="""
+        import sys
+        def test_mine():
+            import xdist
+            assert xdist.MINE
+            libraries = [path for path in sys.path if path.endswith("site-packages")]
+            assert len(libraries) == len(set(libraries))
+        """,
+    )
+    run = screening.run(
+        "-p", "no:xdist", "-p", "no:xdist.looponfail", "thresholds.toml", "test_user.py", subprocess=True
+    )
+    assert run.code == 0, run.output
+
+
+def test_provenance_names_the_version_that_was_imported(screening):
+    screening.pytester.makefile("", **{"late/numpy-0.1.dist-info/METADATA": "Name: numpy\nVersion: 0.1\n"})
+    screening.pytester.makeconftest("import sys\nsys.path.append('late')")
+    assert screening.run(subprocess=True).verdict["provenance"]["environment"]["numpy"] == np.__version__
 
 
 def test_a_users_names_stay_the_users(screening):
@@ -126,8 +171,9 @@ def test_the_folders_can_be_chosen(screening):
     assert (screening.path / "kept/.gitignore").read_text() == "*\n"
 
 
-def test_another_tools_toml_files_are_left_alone(project):
-    (project.path / "thresholds.toml").write_text("[coverage]\nlines = 80\n")
+@pytest.mark.parametrize("table", ["coverage", "model", "gates", "rules", "datasets"])
+def test_another_tools_toml_files_are_left_alone(project, table):
+    (project.path / "thresholds.toml").write_text(f"[{table}]\nlines = 80\n")
     (project.path / "settings.toml").write_text("[model]\n")
     project.pytester.makeconftest("def pytest_addoption(parser): parser.addoption('--settings')")
     project.pytester.makepyfile(test_user="def test_mine(): pass")
@@ -135,7 +181,9 @@ def test_another_tools_toml_files_are_left_alone(project):
     assert not project.reports.exists()
 
 
-def test_naming_only_ones_own_tests_runs_no_plan(screening):
+@pytest.mark.parametrize("option", ["", "--visado-reports=out", "--visado-model=new.onnx"])
+def test_naming_only_ones_own_tests_runs_no_plan(screening, option):
+    screening.pytester.makeini(f"[pytest]\naddopts = {option}")
     screening.pytester.makepyfile(test_user="def test_mine(): pass")
     run = screening.run("test_user.py")
     assert (run.code, run.verdict) == (0, None)

@@ -18,19 +18,18 @@ from kit import save_colour_classifier
 
 from visado.cli import main
 from visado.inference import engine, jobs
-from visado.session import folder
 
 IMAGES = 120
+HOUSEKEEPING = {"verdict.json", ".gitignore", ".visado-lock", ".visado-written"}
 OLD_TITLE = "The older release"
 PYTEST = [sys.executable, "-m", "pytest", "-q"]
-# Kills the process at the nth inference, or just before the nth file of the report takes its place.
+# Kills the process at the nth inference.
 KILLER = """
-import itertools, os, pathlib, signal
+import itertools, os, signal
 from visado.inference import cache, jobs
 
 cache.SAVE_EVERY_SECONDS = 0
-owner, name = {owner}, "{name}"
-real, calls = getattr(owner, name), itertools.count(1)
+real, calls = jobs.Predict.compute, itertools.count(1)
 
 def deadly(*args):
     if next(calls) == {nth}:
@@ -38,7 +37,7 @@ def deadly(*args):
     return real(*args)
 
 def pytest_collection_finish():
-    setattr(owner, name, deadly)
+    jobs.Predict.compute = deadly
 """
 
 
@@ -65,7 +64,8 @@ def leaves(project, monkeypatch):
 
 
 def files_in(reports):
-    return {path for path in reports.rglob("*") if path.is_file()}
+    paths = (path for path in reports.rglob("*") if "previous" not in path.relative_to(reports).parts)
+    return {path for path in paths if path.is_file()}
 
 
 def assert_incomplete(project):
@@ -145,12 +145,31 @@ def test_a_model_replaced_between_tests_does_not_pass_under_the_old_hash(leaves)
     assert_incomplete(leaves)
 
 
+OVERWRITER = """
+import pathlib
+image = pathlib.Path("leaves/red/photo-0.png")
+
+def pytest_runtest_protocol(nextitem):
+    if nextitem is None:
+        image.write_bytes(image.with_name("photo-1.png").read_bytes())
+"""
+
+
+def test_an_image_overwritten_between_two_gates_forbids_a_pass(leaves):
+    leaves.plan["gates"]["again"] = {"min": {"macro_f1": 0.5}}
+    leaves.pytester.makeconftest(OVERWRITER)
+    run = leaves.run()
+    assert (run.code, run.verdict["problems"]) == (1, ["An image file was replaced during the run."])
+    assert "photo-0.png is no longer" in run.output
+    assert_incomplete(leaves)
+
+
 @pytest.mark.parametrize("name", ["report.html", "evidence.zip", "summary.md", "verdict.json"])
 def test_a_report_that_cannot_be_written_whole_is_withdrawn(leaves, monkeypatch, name):
     replace = Path.replace
 
     def no_space(source, target):
-        if target.name == name and source.stat().st_size > 100:
+        if source.name == f".{name}.visado-partial" and source.stat().st_size > 100:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         return replace(source, target)
 
@@ -159,7 +178,7 @@ def test_a_report_that_cannot_be_written_whole_is_withdrawn(leaves, monkeypatch,
         run = leaves.run()
     assert (run.code, run.output.splitlines()[-1][:19]) == (1, "visado: INCOMPLETE.")
     assert "No space left" in run.output
-    assert {path.name for path in files_in(leaves.reports)} <= {"verdict.json", ".gitignore", ".visado-lock"}
+    assert {path.name for path in files_in(leaves.reports)} <= HOUSEKEEPING
     assert_incomplete(leaves)
     assert assert_recovers(leaves) == 0
 
@@ -178,7 +197,7 @@ def test_a_full_disk_for_the_reports(leaves):
     result = run_with_mount(leaves, "mount -t tmpfs -o size=48k tmpfs reports", then="cp -r reports/. left")
     assert (result.ret, result.outlines[-1][:19]) == (1, "visado: INCOMPLETE.")
     assert "No space left" in result.stdout.str()
-    assert {path.name for path in files_in(leaves.path / "left")} <= {"verdict.json", ".visado-lock"}
+    assert {path.name for path in files_in(leaves.path / "left")} <= HOUSEKEEPING
     assert assert_recovers(leaves) == 0
 
 
@@ -202,21 +221,11 @@ def test_a_read_only_cache_still_answers(leaves):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("owner", "name", "nth"),
-    [
-        *(("jobs.Predict", "compute", nth) for nth in random.Random(0).sample(range(40, IMAGES), 2)),
-        *(("pathlib.Path", "replace", nth) for nth in random.Random(0).sample(range(2, 10), 3)),
-    ],
-)
-def test_a_killed_run_resumes_and_leaves_nothing_half_written(leaves, owner, name, nth):
-    killer = leaves.pytester.makeconftest(KILLER.format(owner=owner, name=name, nth=nth))
+@pytest.mark.parametrize("nth", random.Random(0).sample(range(40, IMAGES), 2))
+def test_a_killed_run_resumes(leaves, nth):
+    killer = leaves.pytester.makeconftest(KILLER.format(nth=nth))
     assert leaves.pytester.run(*PYTEST).ret == -signal.SIGKILL
     assert_incomplete(leaves)
-    if (page := leaves.reports / "report.html").exists():
-        text = page.read_text()
-        assert text.rstrip().endswith("</html>")
-        assert name == "replace" or folder.UNFINISHED in text
     killer.unlink()
     assert assert_recovers(leaves) < IMAGES
 

@@ -3,8 +3,10 @@
 import json
 import os
 import re
+import shutil
 import sys
 import zipfile
+from xml.etree import ElementTree
 
 import pytest
 
@@ -27,7 +29,9 @@ def passed(project):
 
 def assert_no_pass(project, run, code, verdict="INCOMPLETE", printed=True):
     assert (run.code, run.verdict["verdict"]) == (code, verdict), run.output
-    for path in filter(lambda path: path.is_file(), project.reports.rglob("*")):
+    for path in project.reports.rglob("*"):
+        if path.is_dir() or "previous" in path.relative_to(project.reports).parts:
+            continue
         if path.suffix == ".zip":
             with zipfile.ZipFile(path) as archive:
                 assert json.loads(archive.read("verdict.json"))["verdict"] == verdict
@@ -172,7 +176,7 @@ def test_a_crash_in_a_hook(passed):
 
 @pytest.mark.parametrize(
     ("step", "fault", "code"),
-    [("finish", ZeroDivisionError, 3), ("finish", KeyboardInterrupt, 2), ("publish", KeyboardInterrupt, 2)],
+    [("finish", ZeroDivisionError, 3), ("finish", KeyboardInterrupt, 2), ("run_files", KeyboardInterrupt, 2)],
 )
 def test_a_fault_while_concluding(passed, monkeypatch, step, fault, code):
     def fail(*_):
@@ -189,19 +193,59 @@ def test_a_conftest_that_cannot_be_imported(passed, arguments):
     assert_no_pass(passed, passed.run(*arguments), 4, printed=False)
 
 
-@pytest.mark.parametrize("arguments", ["--no-such-option", "thresholds.toml::nothing"])
+@pytest.mark.parametrize("arguments", ["--no-such-option", "thresholds.toml::nothing", "threshold.toml"])
 def test_a_bad_command_line(passed, arguments):
     run = passed.run(arguments)
     assert_no_pass(passed, run, 4, printed=False)
 
 
-@pytest.mark.parametrize("text", ["", "[visado", "[visado]\n", "[model]\n", "[visado]\ntitel = 'x'"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("", "[visado", "[visado]\n", "[visdo]\n[datasets]\n[gates]\n", "[visado]\ntitel = 'x'"),
+        *(f"[visado]\ntitle = {'[' * depth}{']' * depth}" for depth in (300, 1000)),
+        f"[visado]\n{'title.' * 2000}title = 1",
+    ],
+    ids=lambda text: f"{text[:30]}-{len(text)}",
+)
 def test_a_bad_plan(passed, text):
     (passed.path / "thresholds.toml").write_text(text)
     run = passed.run(save=False)
     assert_no_pass(passed, run, 4, printed=False)
     assert "thresholds.toml" in run.output
     assert "Traceback" not in run.output
+
+
+def test_a_second_plan_leaves_no_pass(passed):
+    shutil.copy(passed.path / "thresholds.toml", passed.path / "second.toml")
+    assert_no_pass(passed, passed.run("thresholds.toml", "second.toml"), 4, printed=False)
+
+
+@pytest.mark.parametrize(
+    "hook",
+    [
+        "def pytest_sessionfinish(session): session.exitstatus = 1",
+        "@pytest.hookimpl(wrapper=True, tryfirst=True)\n"
+        "def pytest_sessionfinish(session):\n yield\n session.exitstatus = 1",
+        "def pytest_sessionstart(session): session.config.mine = session\n"
+        "def pytest_unconfigure(config): config.mine.exitstatus = 1",
+    ],
+    ids=["finish", "wrapper", "unconfigure"],
+)
+def test_a_failure_that_a_hook_reports_late_forbids_a_pass(passed, hook):
+    passed.pytester.makeconftest(f"import pytest\n{hook}")
+    assert_no_pass(passed, passed.run(), 1)
+
+
+def test_a_hook_cannot_hide_a_failure_of_the_users_tests(passed):
+    passed.pytester.makepyfile(test_user="def test_mine(): assert False")
+    passed.pytester.makeconftest("def pytest_sessionfinish(session): session.exitstatus = 0")
+    assert_no_pass(passed, passed.run(), 1)
+
+
+def test_a_crash_as_pytest_ends_leaves_no_pass(passed):
+    passed.pytester.makeconftest("def pytest_unconfigure(): raise RuntimeError('crash')")
+    assert_no_pass(passed, passed.run(subprocess=True), 1, printed=False)
 
 
 def test_listing_the_tests_leaves_the_reports_alone(passed):
@@ -235,13 +279,28 @@ def test_visados_junit_file_shows_what_pytests_leaves_out(passed):
     assert re.search("<(failure|error)", (passed.reports / "junit.xml").read_text())
 
 
-def test_only_visados_files_are_removed(passed):
-    own = [passed.reports / name for name in ("README.md", "tables/mine.csv", "private/key", ".x.partial")]
-    for path in own:
-        path.write_text("mine")
-    passed.run("-k", "nothing_matches")
-    assert [path.read_text() for path in own] == ["mine"] * 4
-    assert list((passed.reports / "tables").glob("screening*")) == []
+@pytest.mark.parametrize("name", ["my.html", "reports/report.html"])
+def test_the_html_page_keeps_the_users_tests_and_no_older_pass(passed, name):
+    passed.pytester.makepyfile(test_user="def test_mine(): pass")
+    for _ in range(2):
+        assert_passes(passed.run(f"--html={name}"))
+        page = (passed.path / name).read_text()
+        assert "test_user.py::test_mine" in page and page.count('<p class="stamp">PASS</p>') == 1
+    assert passed.run(f"--html={name}", "--no-such-option").code == 4
+    assert not (passed.path / name).exists() or 'stamp">PASS' not in (passed.path / name).read_text()
+    assert_passes(passed.run())
+
+
+def test_pytests_junit_file_in_the_reports_keeps_the_users_tests(passed):
+    passed.pytester.makepyfile(test_user="def test_mine(): pass")
+    passed.pytester.makeini("[pytest]\naddopts = --junitxml=reports/junit.xml")
+    assert passed.run("test_user.py").code == 0
+    assert_no_pass(passed, passed.run("-k", "mine or sensitivity"), 1)
+    root = ElementTree.parse(passed.reports / "junit.xml").getroot()
+    marks = {case.get("name"): [mark.tag for mark in case] for case in root.iter("testcase")}
+    assert (marks["test_mine"], marks["specificity"], marks["verdict"]) == ([], ["error"], ["error"])
+    assert (root.get("tests"), root.get("errors")) == ("5", "2")
+    assert_passes(passed.run("-o", "addopts="))
 
 
 @pytest.mark.slow

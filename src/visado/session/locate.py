@@ -1,5 +1,6 @@
 """Which plan, if any, a pytest command line runs. Every pytest start-up imports this, so it stays light."""
 
+import glob
 import os
 from argparse import Namespace
 from collections.abc import Sequence
@@ -11,23 +12,37 @@ import pytest
 
 RUN_PLUGIN = "visado-run"
 PLAN_NAME = "thresholds.toml"
-PLAN_TABLES = {"visado", "model", "datasets", "rules", "gates"}
 ABORTED = (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR)
 NO_RUN = ("collectonly", "help", "version", "markers", "showfixtures", "show_fixtures_per_test", "cacheshow")
 
 
-def find_plan(arguments: Sequence[str], start: Path) -> Path | None:
-    """A TOML file that is named, or the thresholds.toml of a folder that is named or current."""
-    plans = set()
-    for argument in arguments or ["."]:
-        path = start / argument.partition("::")[0]
-        if path.suffix.lower() == ".toml":
-            plans.add(_absolute(path))
-        elif _is_meant_as_plan(path / PLAN_NAME):
-            plans.add(_absolute(path / PLAN_NAME))
+def plan_of(config: pytest.Config) -> Path | None:
+    if config.option.help:  # pytest stops reading the command line there.
+        return None
+    plans = find_plans(config, config.option.file_or_dir)
     if len(plans) > 1:
-        raise pytest.UsageError("visado runs one plan at a time, since each writes its own verdict")
-    return plans.pop() if plans else None
+        raise pytest.UsageError(
+            f"visado runs one plan at a time, since each has its own verdict; name {plans[0]} or {plans[1]}"
+        )
+    return plans[0] if plans else None
+
+
+def find_plans(config: pytest.Config, named: Sequence[str]) -> list[Path]:
+    """The plans named, or in a folder named. With no name, those of testpaths and the current folder."""
+    plans = set()
+    for argument in named or [".", *_testpaths(config)]:
+        # Links are kept, as pytest keeps them: paths in a plan are relative to where it was named.
+        path = Path(os.path.normpath(config.invocation_params.dir / argument.partition("::")[0]))
+        plan = path if path.suffix.lower() == ".toml" else path / PLAN_NAME
+        if (named and path.name == PLAN_NAME) or _is_meant_as_plan(plan):
+            plans.add(plan)
+    return sorted(plans)
+
+
+def expects_a_plan(config: pytest.Config, options: Namespace) -> bool:
+    """Whether an option makes no sense without one. Those in addopts are for the runs that have a plan."""
+    typed = any(str(argument).startswith("--visado-") for argument in config.invocation_params.args)
+    return typed or bool(options.visado_model and not options.file_or_dir)
 
 
 def likely_targets(options: Namespace, parser: pytest.Parser, args: list[str], start: Path) -> list[str]:
@@ -48,19 +63,22 @@ def only_looks(options: Namespace) -> bool:
     return any(getattr(options, name, None) for name in NO_RUN)
 
 
-def _absolute(path: Path) -> Path:
-    """Links are kept, as pytest keeps them: paths in a plan are relative to where it was named."""
-    return Path(os.path.normpath(path))
+def _testpaths(config: pytest.Config) -> list[str]:
+    """pytest heeds them only in its root folder, and expands them after the first hook that needs them."""
+    if config.invocation_params.dir != config.rootpath:
+        return []
+    patterns = config.getini("testpaths")
+    return [path for x in patterns for path in glob.glob(x, root_dir=config.rootpath, recursive=True)]  # noqa: PTH207
 
 
 def _is_meant_as_plan(path: Path) -> bool:
-    """Another tool's thresholds.toml is left alone. A broken plan is not: it must stop the run."""
-    if not path.is_file():
+    """Another tool's TOML file is left alone. A broken plan is not: it must stop the run."""
+    if not os.path.isfile(path):  # noqa: PTH113 (an option's value may be too long for a path)
         return False
     import tomllib
 
     try:
-        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError):
-        return True
-    return not tables or not PLAN_TABLES.isdisjoint(map(str.lower, tables))
+        tables = set(map(str.lower, tomllib.loads(path.read_text(encoding="utf-8-sig"))))
+    except (OSError, ValueError, RecursionError):
+        return path.name == PLAN_NAME or not os.access(path, os.R_OK) or b"visado" in path.read_bytes()
+    return "visado" in tables or {"datasets", "gates"} <= tables or (not tables and path.name == PLAN_NAME)

@@ -46,11 +46,7 @@ def open_runner(plan: Plan, cache: Path, progress: TextIO) -> Runner:
     return runner
 
 
-def read_previous(path: Path, reports: Path) -> tuple[Evidence, dict[str, Any]]:
-    if path.resolve() == (reports / "evidence.zip").resolve():
-        raise VisadoError(
-            f"--visado-previous: this run would overwrite {path}; move it out of {reports} first"
-        )
+def read_previous(path: Path) -> tuple[Evidence, dict[str, Any]]:
     with Archive(path) as archive:
         if faults := archive.checksum_faults():
             raise VisadoError(f"--visado-previous: {path} was changed after it was written: {faults[0]}")

@@ -1,9 +1,9 @@
-"""Writes a finished run's files. verdict.json comes last, so a PASS there means that all the rest exists."""
+"""What a finished run writes to the reports folder. A new file needs adding only here."""
 
 import csv
 import io
 from collections.abc import Iterable
-from pathlib import Path
+from functools import partial
 
 import tomli_w
 
@@ -20,17 +20,28 @@ from visado.exhibits.text import spreadsheet_text
 from visado.plan.load import redacted_toml
 from visado.report.bundle import derived_files
 from visado.screening.rules import shipped
-from visado.session.folder import TABLE_LIST, replacing, write_texts
+from visado.session.folder import Content
 from visado.verdict.ledger import Ledger
 from visado.verdict.overview import usable_rules
 
+# Room is checked for these before any inference. Tables are named later, and checked when they are written.
+OUTPUTS = (
+    "operating_points.toml",
+    "private/cases.csv",
+    "evidence.zip",
+    "verdict.json",
+    "report.html",
+    "summary.md",
+    "junit.xml",
+)
 OPERATING_POINTS = """\
 # Calibrated rules at full precision. Paste one into a plan, or load it in an application.
 # Do not round a tau: that changes decisions. fitted_on keeps a rule apparent on the data it came from.
 """
 
 
-def publish(folder: Path, runner: Runner, ledger: Ledger, evidence: Evidence) -> None:
+def run_files(runner: Runner, ledger: Ledger, evidence: Evidence) -> dict[str, Content]:
+    """In order: verdict.json never appears before its archive, nor a page before verdict.json."""
     store = runner.store
     derived = derived_files(evidence, store.pictures)
     verdict = evidence.model_dump_json(indent=1)
@@ -41,19 +52,16 @@ def publish(folder: Path, runner: Runner, ledger: Ledger, evidence: Evidence) ->
     measured = sorted((entry.key for entry in ledger.results), key=str)
     data = store_files(store, {"measured": measured, "errors": ledger.errors, "problems": ledger.problems})
     models = {model.role: model.files for model in evidence.provenance.models} if evidence.provenance else {}
-    with replacing(folder / "evidence.zip") as file:
-        write_archive(file, members | data, {"models": models, "images": store.known_digests})
+    outside = {"models": models, "images": store.known_digests}
 
-    tables = {name: text for name, text in derived.items() if name.startswith("tables/")}
-    files = {
-        TABLE_LIST: "\n".join(tables),
-        **tables,
-        **{name: derived[name] for name in ("report.html", "summary.md", "junit.xml")},
-    }
+    files: dict[str, Content] = {"private/cases.csv": _private_cases(store)}
     if points := _operating_points(runner):
         files["operating_points.toml"] = OPERATING_POINTS + points
-    files |= {"private/.gitignore": "*\n", "private/cases.csv": _private_cases(store)}
-    write_texts(folder, files | {"verdict.json": verdict})
+    files["evidence.zip"] = partial(write_archive, files=members | data, outside=outside)
+    files["verdict.json"] = verdict
+    return files | {
+        name: text for name, text in derived.items() if name in OUTPUTS or name.startswith("tables/")
+    }
 
 
 def _operating_points(runner: Runner) -> str:

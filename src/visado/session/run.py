@@ -1,12 +1,13 @@
 """The plugin that is registered for a run with a plan. It collects the experiments, and ends in a verdict."""
 
 import os
+import time
 import traceback
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import pytest
 
@@ -18,59 +19,63 @@ from visado.experiments.entries import required_entries
 from visado.experiments.marks import mark_of
 from visado.inference.cache import make_cache_folder
 from visado.report.document import render_document, render_page
-from visado.session import folder
+from visado.report.exports import junit_xml
 from visado.session.collection import Experiments, PlanFile, assign, data_folders, entry_id
 from visado.session.finishing import finish
-from visado.session.html import HtmlPage, own_page
+from visado.session.folder import UNFINISHED, write_whole
 from visado.session.locate import ABORTED, only_looks
 from visado.session.opening import open_plan, open_runner, read_previous
+from visado.session.outlets import Outlets
 from visado.session.provenance import model_files, provenance
-from visado.session.publish import publish
+from visado.session.publish import OUTPUTS, run_files
 from visado.session.recording import Recording
+from visado.session.replaced import replaced_image
 from visado.session.terminal import closing_lines
 from visado.verdict.early import reason_to_stop
 
 INTERRUPTED = "The run was interrupted, or could not be collected."
 OTHER_FAILURE = "pytest reported a failure outside the gates."
 MODEL_REPLACED = "A model file was replaced during the run."
+IMAGE_REPLACED = "An image file was replaced during the run."
 COLOURS = {"PASS": "green", "FAIL": "red"}
 
 
 class PlanRun:
     recording: Recording
 
-    def __init__(self, config: pytest.Config, path: Path, reports: Path, cache: Path) -> None:
-        self._config, self._path, self._reports, self._cache = config, path, reports, cache
+    def __init__(self, config: pytest.Config, path: Path, cache: Path) -> None:
+        self._config, self._path, self._cache, self._started = config, path, cache, time.time()
+        self._outlets = Outlets(config.option, config.invocation_params.dir, [path])
         self._closing: list[str] = []
-        self._evidence = None if only_looks(config.option) else _unfinished()
+        self._evidence = Evidence(verdict="INCOMPLETE", summary=UNFINISHED)
+        self._tests_status: int | None = None  # pytest's, before any hook could change it.
+        self._fault_status: int | None = None  # After a fault that leaves nothing to publish.
         self._interrupted = False
         # While tests run, pytest captures the real one.
         self._progress = os.fdopen(os.dup(2), "w", errors="replace")
-        config.add_cleanup(self._progress.close)
-        page = own_page(config.option, config.invocation_params.dir)
-        self._page = page and HtmlPage(page)
-        if self._page:
-            config.pluginmanager.register(self._page)
+        if only_looks(config.option):
+            config.add_cleanup(self._progress.close)
+        elif self._outlets.page:
+            config.pluginmanager.register(self._outlets.page)
         if config.args_source is not config.ArgsSource.ARGS and not any(map(self._is_within, config.args)):
             config.args.insert(0, str(path))  # testpaths would leave the plan out.
 
-    @property
-    def passed(self) -> bool:
-        return self._evidence is not None and self._evidence.verdict == "PASS"
-
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
+        reports, runs = self._outlets.reports, not only_looks(self._config.option)
+        try:
+            if runs:
+                reports.begin(OUTPUTS)
+        except VisadoError as error:
+            self._refuse(str(error))
         try:
             self._open()
         except VisadoError as error:
-            if self._evidence is not None:
-                self._evidence = None  # The last line is the error.
+            if runs:
                 page = render_page(Evidence(verdict="INCOMPLETE", summary=error.public))
-                with suppress(OSError), folder.lock(self._reports):
-                    folder.write_texts(self._reports, {"report.html": page})
-            raise pytest.UsageError(
-                f"{self._path}: {error}" if isinstance(error, PlanError) else str(error)
-            ) from None
+                with suppress(OSError, VisadoError):
+                    reports.publish({"report.html": page}, finished=False)
+            self._refuse(f"{self._path}: {error}" if isinstance(error, PlanError) else str(error))
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
         """Looking for tests among 100,000 images would take longer than a cached run."""
@@ -102,30 +107,33 @@ class PlanRun:
     def pytest_keyboard_interrupt(self) -> None:
         self._interrupted = True  # Also by pytest.exit, whose exit code may be 0.
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
-        if self._evidence is None:
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, exitstatus: int) -> Generator[None, None, None]:
+        if only_looks(self._config.option):
             return (yield)
-        evidence = None
-        with self._withdrawing_on_faults(session):
-            evidence = self._conclude(session.exitstatus)
-        with self._withdrawing_on_faults(session), ExitStack() as stack:
-            try:
-                stack.enter_context(folder.lock(self._reports))
-                folder.retire(self._reports)
-            finally:
-                yield  # pytest-html writes its page here. Other plugins must finish in any case.
-            if evidence is None:
-                folder.retire(self._reports)
-            else:
-                self._publish(evidence)
+        self._tests_status = exitstatus
+        with self._surviving_faults():
+            yield
         return None
 
-    @pytest.hookimpl(trylast=True)
-    def pytest_unconfigure(self) -> None:
-        """Printed this late so that the verdict, and not pytest's count of tests, is the last line."""
-        terminal = self._config.pluginmanager.get_plugin("terminalreporter")
-        if terminal is None or self._evidence is None:
+    def settle(self, status: int) -> int:
+        """Publish the verdict, and give the exit code. pytest has ended, so nothing can change either."""
+        if self._tests_status is not None and not self._fault_status:
+            with self._surviving_faults():
+                aborted = self._interrupted or status in ABORTED or self._tests_status in ABORTED
+                self._publish(self._conclude(aborted, failed=bool(status or self._tests_status)), aborted)
+        self._progress.close()
+        self._print_verdict()
+        if self._fault_status or status in ABORTED:
+            return self._fault_status or status
+        return pytest.ExitCode.OK if self._evidence.verdict == "PASS" else pytest.ExitCode.TESTS_FAILED
+
+    def _refuse(self, message: str) -> NoReturn:
+        self._progress.close()
+        raise pytest.UsageError(message) from None
+
+    def _print_verdict(self) -> None:
+        if (terminal := self._config.pluginmanager.get_plugin("terminalreporter")) is None:
             return
         for line in self._closing:
             terminal.write_line(line)
@@ -144,11 +152,9 @@ class PlanRun:
         runner = open_runner(plan, self._cache, self._progress)
         runner.stop = reason_to_stop if options.maxfail == 1 else None
         self._assigned = assign(runner.store, required_entries(runner.store))
-        self._previous = options.visado_previous and read_previous(
-            start / options.visado_previous, self._reports
-        )
+        self._previous = options.visado_previous and read_previous(start / options.visado_previous)
         self._provenance = provenance(plan, self._path)
-        folders = data_folders(plan) | {self._reports.resolve(), self._cache.resolve()}
+        folders = data_folders(plan) | {self._outlets.reports.path.resolve(), self._cache.resolve()}
         self._not_tests = folders - set(self._path.resolve().parents)
         self.recording = Recording(runner)
         self._config.pluginmanager.register(self.recording)
@@ -164,49 +170,56 @@ class PlanRun:
     def _is_within(self, argument: str) -> bool:
         return self._path.is_relative_to(self._config.invocation_params.dir / argument)
 
-    def _conclude(self, status: int) -> Evidence:
+    def _conclude(self, aborted: bool, failed: bool) -> Evidence:
         runner, ledger = self.recording.runner, self.recording.ledger
-        if self._interrupted or status in ABORTED:
+        if aborted:
             ledger.problems.append(INTERRUPTED)
         if model_files(runner.plan) != self._provenance.models:
             ledger.problems.append(MODEL_REPLACED)
+        if image := replaced_image(runner.store, self._started):
+            ledger.problems.append(IMAGE_REPLACED)
+            runner.notes.append(f"{image} is no longer the file that was judged.")
         conclude = partial(finish, runner, ledger, self._provenance, self._previous)
         evidence = conclude()
-        if evidence.verdict == "PASS" and status != pytest.ExitCode.OK:
+        if evidence.verdict == "PASS" and failed:
             ledger.problems.append(OTHER_FAILURE)
             evidence = conclude()
         return evidence
 
-    def _publish(self, evidence: Evidence) -> None:
-        runner = self.recording.runner
-        closing = list(closing_lines(evidence, runner, self._reports))
-        if self._page:
-            self._page.complete(render_document(evidence, runner.store.pictures))
-        publish(self._reports, runner, self.recording.ledger, evidence)
+    def _publish(self, evidence: Evidence, aborted: bool) -> None:
+        runner, outlets = self.recording.runner, self._outlets
+        closing = list(closing_lines(evidence, runner, outlets.reports.path))
+        files = run_files(runner, self.recording.ledger, evidence)
+        page = outlets.page and outlets.page.holding(render_document(evidence, runner.store.pictures))
+        if page and "report.html" in outlets.shared:
+            files["report.html"], page = page, None
+        if junit := outlets.shared.get("junit.xml"):
+            files["junit.xml"] = junit_xml(evidence, after=junit.read_text("utf-8"))
+        outlets.reports.publish(files, finished=not aborted)
+        try:
+            if page and outlets.page:
+                write_whole(outlets.page.path, page)
+        except BaseException:
+            outlets.reports.withdraw()
+            raise
         self._evidence, self._closing = evidence, closing
 
     @contextmanager
-    def _withdrawing_on_faults(self, session: pytest.Session) -> Iterator[None]:
+    def _surviving_faults(self) -> Iterator[None]:
         """A verdict that cannot be published whole is not published, and the run stays INCOMPLETE."""
         try:
             yield
-            return
         except (KeyboardInterrupt, pytest.exit.Exception):
-            session.exitstatus = pytest.ExitCode.INTERRUPTED
+            self._fault_status = pytest.ExitCode.INTERRUPTED
         except OSError as error:
-            self._closing.append(f"The report could not be written to {self._reports}: {error}.")
+            self._fault_status = pytest.ExitCode.TESTS_FAILED
+            self._closing.append(f"The report could not be written to {self._outlets.reports.path}: {error}.")
         except VisadoError as error:
+            self._fault_status = pytest.ExitCode.TESTS_FAILED
             self._closing.append(str(error))
         except Exception:
-            session.exitstatus = pytest.ExitCode.INTERNAL_ERROR
+            self._fault_status = pytest.ExitCode.INTERNAL_ERROR
             self._closing.append(traceback.format_exc())
-        self._evidence = _unfinished()
-        with suppress(OSError):
-            folder.retire(self._reports)
-
-
-def _unfinished() -> Evidence:
-    return Evidence(verdict="INCOMPLETE", summary=folder.UNFINISHED)
 
 
 def _plan_id(path: Path, root: Path) -> str:

@@ -1,0 +1,26 @@
+"""Whether the images on disk are still those that a run has judged."""
+
+from pathlib import Path
+
+from visado.evidence.store import Store
+from visado.inference.passes import UNSEEN
+from visado.session.ownership import checksum
+
+COARSEST_CLOCK_SECONDS = 2  # That of FAT.
+
+
+def replaced_image(store: Store, since: float) -> Path | None:
+    """Only a file that was touched during the run is read again."""
+    for dataset, digests in store.known_digests.items():
+        for path, digest in zip(store.cases(dataset).paths or (), digests, strict=True):
+            if digest != UNSEEN and _differs(path, digest, since - COARSEST_CLOCK_SECONDS):
+                return path
+    return None
+
+
+def _differs(path: Path, digest: str, since: float) -> bool:
+    try:
+        status = path.stat()
+        return max(status.st_mtime, status.st_ctime) >= since and checksum(path.resolve()) != digest
+    except OSError:
+        return True
