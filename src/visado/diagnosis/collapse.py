@@ -12,8 +12,8 @@ LEAST_WRONG = 10
 LEAST_SHARE_WRONG = 0.25
 QUANTISED_OPERATORS = ("Quantize", "Dequantize", "QLinear", "Integer", "NBits")
 QUANTISE_AGAIN = (
-    "Quantise it again: per channel, calibrated on real images with the plan's preprocessing, and with its "
-    "sensitive layers left in float. Or ship fp16."
+    "Quantise it again, calibrated on real images with the plan's preprocessing, or ship fp16. To learn "
+    "which nodes to leave in float, compare a QDQ export with the very ONNX file that it was made from."
 )
 EXPORT_AGAIN = (
     "Check that the trained weights were exported, and the preprocessing that they were trained with."

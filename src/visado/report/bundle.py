@@ -34,6 +34,8 @@ def exhibits(evidence: Evidence) -> Iterator[tuple[str, Table | Chart]]:
         numbered: list[tuple[int, Table | Chart]] = [*enumerate(tables, 1), *enumerate(part.charts, 1)]
         for at, exhibit in numbered:
             yield f"{number:02}-{_slug(gate)}-{at}-{_slug(exhibit.title)}", exhibit
+    for cause in evidence.causes:
+        yield from ((f"cause-{_slug(shown.title)}", shown) for shown in (cause.table, cause.chart) if shown)
     if evidence.history:
         yield "history", evidence.history.moved
 

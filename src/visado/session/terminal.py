@@ -36,8 +36,8 @@ def closing_lines(evidence: Evidence, runner: Runner, folder: Path) -> Iterator[
             yield from checks_of(store.plan)[part.gate].private_notes(store)
     for cause in evidence.causes:
         yield f"{cause.gate}: likely cause: {cause.cause}\n  {cause.shown_by}\n  {cause.fix}"
-        if cause.toml:
-            yield indent(cause.toml.rstrip(), "    ")
+        if lines := cause.toml or cause.python:
+            yield indent(lines.rstrip(), "    ")
     if unmeasured := dict.fromkeys(r.gate for r in evidence.gates if r.status == "INCOMPLETE"):
         yield f"Not fully measured: {some(unmeasured)}"
     if any(store.plan.gates[name].check == "custom" for name in unmeasured):

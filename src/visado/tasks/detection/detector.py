@@ -15,9 +15,9 @@ from visado.plan.rule_spec import Rule
 from visado.plan.validate import require_binary
 from visado.screening.rules import Hits, Scores
 from visado.tasks.detection import layouts
-from visado.tasks.detection.cuts import cuts_in_scores
+from visado.tasks.detection.cuts import cuts_in_scores, with_cuts
 from visado.tasks.detection.detections import Detections
-from visado.tasks.detection.matching import SAME_BOX_IOU, known_overlaps, score_differences
+from visado.tasks.detection.matching import SAME_BOX_IOU, known_overlaps, paired_overlaps, score_differences
 from visado.tasks.detection.placing import PLACING, detections_of
 from visado.tasks.detection.stored import read_detections
 from visado.tasks.flagging import Flagged, Screen, screening
@@ -52,6 +52,7 @@ class Detection(Task[Detections]):
     labels_name_classes = False
     # One box flags an image, so a flip rate sees neither the boxes lost beside it nor those that move.
     export_limits: ClassVar[Mapping[str, float]] = {"max_score_diff": 0.1}
+    overlap = "box_iou"
 
     @property
     def _counts(self) -> np.ndarray:
@@ -156,9 +157,22 @@ class Detection(Task[Detections]):
         return None
 
     def differences(self, reference: Detections, candidate: Detections, other: ModelSpec) -> np.ndarray:
+        return score_differences(*self._compared(reference, candidate, other))
+
+    def overlaps(self, reference: Detections, candidate: Detections, other: ModelSpec) -> np.ndarray:
+        return paired_overlaps(*self._compared(reference, candidate, other))
+
+    def _compared(
+        self, reference: Detections, candidate: Detections, other: ModelSpec
+    ) -> tuple[Detections, Detections, float]:
         least = max(self.spec.min_score, other.min_score)
         old, new = (x.where(self._counts[x.label] & (x.score >= least)) for x in (reference, candidate))
-        return score_differences(old, new, least)
+        return old, new, least
+
+    def cut_alike(
+        self, reference: Detections, candidate: Detections, tau: float
+    ) -> tuple[Detections, Detections, list[str]]:
+        return with_cuts(reference, candidate, tau)
 
     def limitations(self, outputs: Detections, rules: Mapping[str, Rule]) -> Iterator[str]:
         return cuts_in_scores(outputs, self.spec.min_score, rules)
