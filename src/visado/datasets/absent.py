@@ -14,7 +14,7 @@ def present_beside_missing(name: str, dataset: Dataset) -> list[Path]:
     if dataset.labels is None or dataset.images is None:
         return []
     try:
-        table = listing.list_table(dataset.labels, dataset, (), Vocabulary(()), labelled=False)
+        table = listing.list_table(dataset.labels, dataset, (), Vocabulary(()))
         ids = table.without(listing.find_excluded(name, table, dataset.exclude)).ids
         files = listing.list_folder(dataset.images).ids
     except DataError:

@@ -9,12 +9,22 @@ CORNERS = ["x1", "y1", "x2", "y2"]
 
 
 @dataclass(frozen=True)
+class CocoIds:
+    """What the ids in a COCO annotation file stand for, since COCO results use them."""
+
+    cases: dict[str, int]  # -1 for an image outside the dataset.
+    labels: dict[str, int | None]  # None for a class that the model lacks.
+    complete_results: bool
+
+
+@dataclass(frozen=True)
 class TrueBoxes:
     case: np.ndarray
     label: np.ndarray  # Indexes the model's classes.
     box: np.ndarray  # x1, y1, x2, y2.
     crowd: np.ndarray
     relative: bool  # Fractions of the image's size (YOLO), or pixels (COCO).
+    coco: CocoIds | None = None  # Private.
 
     def of(self, cases: np.ndarray) -> "TrueBoxes":
         """The boxes of these ascending cases, which are numbered again from 0."""

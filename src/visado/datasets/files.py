@@ -126,9 +126,15 @@ def _tails(path: str) -> Iterator[tuple[str, str]]:
         yield parent, path
 
 
-def assign(source: Path, names: Sequence[str], ids: Sequence[str], excluded: Sequence[str] = ()) -> list[int]:
+def assign(
+    source: Path,
+    names: Sequence[str],
+    ids: Sequence[str],
+    excluded: Sequence[str] = (),
+    root: str | None = None,
+) -> list[int]:
     """The position in `ids` of the image that each of a source's `names` means, or -1 for none."""
-    index = Index([*ids, *excluded])
+    index = Index([*ids, *excluded], root)
     claims: dict[int, str] = {}
     positions = []
     for name in names:

@@ -1,6 +1,7 @@
 """Which images a dataset holds, from its label table or its folder, and their files."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -17,10 +18,13 @@ from visado.datasets.files import (
 from visado.datasets.sheets import Sheet, at_rows, naming
 from visado.datasets.spelling import Vocabulary, trim
 from visado.errors import DataError, some
+from visado.plan.data_yaml import read_split
 from visado.plan.dataset_spec import Dataset
 
 MAX_NAMED = 200
 MAX_VALUE = 200  # Characters in a label, a group or a value to split by.
+
+_ROUNDED = re.compile(r"\d([.,]\d+)?e\+\d\d", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -30,13 +34,44 @@ class Listing:
     source: Path
     ids: list[str]
     rows: list[int]
-    labels: list[str] | None = None
+    labels: list[str] | None = None  # Where one column or the class folders hold them.
     groups: list[str] | None = None
-    columns: dict[str, list[str] | None] = field(default_factory=dict)  # None stands for the label column.
-    is_table: bool = False
+    table: Sheet | None = None
+    id_at: int = 0
+    label_at: int | None = None
+    group_at: int | None = None
+    columns: dict[str, int] = field(default_factory=dict)  # Those that results are split by.
     id_header: str = ""  # Where the plan names no column, the header is only presumed.
+    excluded: list[str] = field(default_factory=list)  # The ids that were left out, and their files.
+    files: list[str] = field(default_factory=list)  # Paths within the folder; the ids where there is none.
+    unlisted: list[str] = field(default_factory=list)  # The folder's other images, excluded ones apart.
 
-    def without(self, dropped: Iterable[int]) -> Self:
+    @property
+    def is_table(self) -> bool:
+        return self.table is not None
+
+    @property
+    def label_header(self) -> str:
+        """Empty where the labels have no column, or the table no header."""
+        if self.table is None or self.label_at is None or not self.table.header_line:
+            return ""
+        return self.table.header[self.label_at]
+
+    def is_label_column(self, name: str) -> bool:
+        return self.columns[name] == self.label_at
+
+    def spare_columns(self) -> dict[int, str]:
+        """The table's columns by position, but for those of the ids and the groups."""
+        assert self.table is not None
+        return {at: self.table.name(at) for at in self.table.used() if at not in (self.id_at, self.group_at)}
+
+    def values(self, at: int) -> list[str]:
+        """A column of the table, for these images."""
+        assert self.table is not None
+        codes, values = self.table.whole.texts[at]
+        return [values[code] for code in codes[self.table.whole.lines.searchsorted(self.rows)].tolist()]
+
+    def without(self, dropped: Collection[int]) -> Self:
         kept = sorted(set(range(len(self.ids))).difference(dropped))
 
         def of(values: list[str] | None) -> list[str] | None:
@@ -48,7 +83,7 @@ class Listing:
             rows=[self.rows[at] for at in kept],
             labels=of(self.labels),
             groups=of(self.groups),
-            columns={name: of(values) for name, values in self.columns.items()},
+            excluded=[self.ids[at] for at in dropped],
         )
 
     def where(self, positions: Iterable[int]) -> str:
@@ -61,9 +96,7 @@ class Listing:
             raise DataError(f"{self.source}, {self.where(empty)}: the {what} is empty. {fix}")
 
 
-def list_table(
-    path: Path, dataset: Dataset, columns: Sequence[str], known: Vocabulary, labelled: bool
-) -> Listing:
+def list_table(path: Path, dataset: Dataset, columns: Sequence[str], known: Vocabulary) -> Listing:
     named = [name for name in (dataset.id, dataset.label, dataset.group, *columns) if name]
     table = Sheet(path, naming(named), known)
     id_at = table.column(dataset.id) if dataset.id else table.used()[0]
@@ -71,20 +104,30 @@ def list_table(
         raise DataError(
             f"{path}: the first column may be row numbers. Name the column of image ids with `id`."
         )
-    label_at = _label_column(table, dataset, id_at, labelled)
+    label_at = _label_column(table, dataset, id_at)
+    group_at = table.column(dataset.group) if dataset.group else None
     extra = {name: table.column(name) for name in columns}
     listing = Listing(
         source=path,
         ids=table.values(id_at),
         rows=table.whole.lines.tolist(),
         labels=None if label_at is None else table.values(label_at),
-        groups=table.values(table.column(dataset.group)) if dataset.group else None,
-        columns={name: None if at == label_at else table.values(at) for name, at in extra.items()},
-        is_table=True,
+        groups=None if group_at is None else table.values(group_at),
+        table=table,
+        id_at=id_at,
+        label_at=label_at,
+        group_at=group_at,
+        columns=extra,
         id_header=table.header[id_at] if table.header_line and not named else "",
     )
     listing.require(listing.ids, "id", "Fill it in, or delete the row.")
-    for values in filter(None, (listing.labels, listing.groups, *listing.columns.values())):
+    for what, values in (("id", listing.ids), ("group", listing.groups or [])):
+        if rounded := [at for at, value in enumerate(values) if "+" in value and _ROUNDED.fullmatch(value)]:
+            raise DataError(
+                f"{path}, {listing.where(rounded)}: the {what} {values[rounded[0]]} is a long number that a "
+                "spreadsheet has rounded, so different ones now look alike. Import the column again, as text."
+            )
+    for values in filter(None, (listing.labels, listing.groups, *map(table.values, extra.values()))):
         if long := [at for at, value in enumerate(values) if len(value) > MAX_VALUE]:
             raise DataError(
                 f"{path}, {listing.where(long)}: a value is past the limit of {MAX_VALUE} characters."
@@ -92,7 +135,7 @@ def list_table(
     return listing
 
 
-def _label_column(table: Sheet, dataset: Dataset, id_at: int, labelled: bool) -> int | None:
+def _label_column(table: Sheet, dataset: Dataset, id_at: int) -> int | None:
     if dataset.label:
         if (label_at := table.column(dataset.label)) == id_at:
             raise DataError(
@@ -102,15 +145,23 @@ def _label_column(table: Sheet, dataset: Dataset, id_at: int, labelled: bool) ->
     others = [at for at in table.used() if at != id_at]
     if len(others) == 1 and not (dataset.group and table.column(dataset.group) == others[0]):
         return others[0]
-    if dataset.positive or (labelled and others and dataset.boxes is None):
-        names = some(map(table.name, table.used()), 30)
-        raise DataError(f"{table.path}: say which column holds the labels with `label`. It has: {names}")
     return None
 
 
 def list_folder(folder: Path) -> Listing:
     names = [name for name in list_files(folder) if may_be_picture(name)]
     return Listing(folder, names, list(range(1, len(names) + 1)))
+
+
+def list_split(folder: Path, data: Path, split: str | None) -> Listing:
+    """A split of a data.yaml may be only some of the folders or images in `folder`."""
+    try:
+        members = {path.relative_to(folder).as_posix() for path in read_split(data, split).members}
+    except ValueError as error:
+        raise DataError(str(error)) from None
+    names = list_folder(folder).ids
+    own = [x for x in names if x in members or any(up.as_posix() in members for up in Path(x).parents)]
+    return Listing(folder, own, list(range(1, len(own) + 1)), unlisted=sorted(set(names).difference(own)))
 
 
 def label_by_folder(listing: Listing) -> Listing:
@@ -170,9 +221,24 @@ def check_header(id_header: str, images: Iterable[str], source: Path) -> None:
         )
 
 
-def find_files(listing: Listing, folder: Path) -> list[str]:
-    """The file of each row of a table, relative to `folder`."""
+def with_files(listing: Listing, folder: Path | None) -> Listing:
+    if folder is None:
+        return replace(listing, files=listing.ids)
+    if not listing.is_table:
+        _check_supported(folder, listing.ids)
+        return replace(listing, files=listing.ids)
     names = list_folder(folder).ids
+    files = _find_files(listing, folder, names)
+    _check_supported(folder, files)
+    others = sorted(set(names).difference(files))
+    index = Index(others, root=folder.absolute().name)
+    excluded = {others[at] for image in listing.excluded for at in index.find(image)}
+    unlisted = [name for name in others if name not in excluded]
+    return replace(listing, files=files, unlisted=unlisted, excluded=[*listing.excluded, *sorted(excluded)])
+
+
+def _find_files(listing: Listing, folder: Path, names: list[str]) -> list[str]:
+    """The file of each row of a table, among the `names` in `folder`."""
     index = Index(names, root=folder.absolute().name)
     check_header(listing.id_header, names, folder)
     files: list[str] = []
@@ -208,7 +274,7 @@ def find_files(listing: Listing, folder: Path) -> list[str]:
     return files
 
 
-def check_supported(folder: Path, files: list[str]) -> None:
+def _check_supported(folder: Path, files: list[str]) -> None:
     if unsupported := [name for name in files if not is_supported(name)]:
         raise DataError(
             f"{folder} holds files of a kind that is not read: {some(unsupported, MAX_NAMED)}. "

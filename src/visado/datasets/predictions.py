@@ -6,18 +6,22 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from visado.datasets.cases import Cases
-from visado.datasets.files import assign
+from visado.datasets.files import assign, id_key
 from visado.datasets.grids import Limits
 from visado.datasets.listing import check_header
-from visado.datasets.sheets import Sheet, Texts, at_rows
+from visado.datasets.sheets import Sheet, Texts
 from visado.datasets.spelling import Vocabulary, as_number, fold_header
-from visado.errors import DataError, some, unknown
+from visado.errors import DataError, some
+from visado.plan.class_names import shared_name
 
 LIMITS = Limits(20_000_000, 200_000_000, 2_000)
 NO_CLASS = -1
+UNUSED_ROWS = "stored predictions for images that are not in the dataset"
 _UNKNOWN = -2
+_SPLIT = re.compile(r"(train|val|test)(ing|id|idation)?([\d_-].*)?")
 _ID_HEADER = re.compile(r"(image|img|file)?_?(id|name|path)?(_?code)?")
 
 
@@ -29,11 +33,12 @@ class Rows:
     lines: np.ndarray
     case: np.ndarray
     numbers: np.ndarray  # Rows by columns. NaN where a cell is empty or not a number.
+    noun: str = "row"
 
     def refuse(self, faulty: np.ndarray, fault: str) -> None:
         """Raise if `faulty` marks a row of one of the dataset's images."""
         if len(lines := self.lines[faulty & (self.case >= 0)]):
-            raise _fault(self.path, lines, fault)
+            raise _fault(self.path, lines, fault, self.noun)
 
     def refuse_repeats(self, keys: np.ndarray, fault: str) -> None:
         _, inverse, counts = np.unique(keys, return_inverse=True, return_counts=True)
@@ -64,7 +69,7 @@ class PredictionTable:
             raise DataError(f"{path}: stored predictions need the model's `classes`.")
         self._cases, self._excluded, self._classes = cases, list(excluded), classes
         self._needed = [name for name in classes if name not in optional]
-        names = set(map(fold_header, self._needed))
+        names = {fold_header(shared_name(name)) for name in self._needed}
 
         def is_header(cells: list[str]) -> bool:
             return _is_long(cells) or names <= set(map(fold_header, cells))
@@ -75,6 +80,10 @@ class PredictionTable:
     def class_columns(self) -> dict[int, int]:
         """The position of each class that a wide table has, to its column."""
         sheet = self.sheet
+        shared = list(map(shared_name, self._classes))
+        starts = (at for at, header in enumerate(sheet.header) if header == shared[0])
+        for start in (at for at in starts if sheet.header[at : at + len(shared)] == shared):
+            return {label: start + label for label in range(len(shared))}  # Even where two share a name.
         found = {name: sheet.find(name) for name in self._classes}
         if absent := [name for name in self._needed if found[name] is None]:
             raise DataError(
@@ -111,7 +120,7 @@ class PredictionTable:
         rows.refuse(cells.codes == 0, f"the class is empty, or the row is truncated. {hint}".strip())
         label = np.array([position(text) for text in cells.values], np.int32)[cells.codes]
         if len(strange := cells.codes[(label == _UNKNOWN) & (rows.case >= 0)]):
-            rows.refuse(cells.codes == strange[0], unknown("class", cells.values[strange[0]], known.names))
+            rows.refuse(cells.codes == strange[0], known.why_not("class", cells.values[strange[0]]))
         return rows, label
 
     def every_class(self) -> Rows:
@@ -147,12 +156,40 @@ class PredictionTable:
                 f"{path} has no row for {len(absent)} of the {len(cases)} images: "
                 f"{some((cases.ids[at] for at in absent), 200)}. {sample}{hint}".strip()
             )
-        return Rows(path, columns.lines, case_of[ids.codes], columns.numbers), others
+        for name, case in zip(ids.values, case_of.tolist(), strict=True):
+            if cases.paths and case >= 0 and ("/" in name or "\\" in name):
+                _refuse_other_split(path, name, cases.paths[case])
+        rows = Rows(path, columns.lines, case_of[ids.codes], columns.numbers)
+        if columns.headers:
+            _refuse_appended(rows, columns.headers)
+        cases.note(UNUSED_ROWS, int((rows.case < 0).sum()))
+        return rows, others
 
 
-def _fault(path: Path, lines: np.ndarray, fault: str) -> DataError:
-    where = at_rows(lines) if len(lines) <= 10 else f"{at_rows(lines[:10])} and {len(lines) - 10} more"
-    return DataError(f"{path}, {where}: {fault}")
+def _fault(path: Path, lines: np.ndarray, fault: str, noun: str = "row") -> DataError:
+    return DataError(f"{path}, {noun}{'s' * (len(lines) > 1)} {some(lines.tolist())}: {fault}")
+
+
+def _refuse_appended(rows: Rows, headers: list[int]) -> None:
+    """Files that are joined end to end must be about different images."""
+    listed = rows.case >= 0
+    parts = pd.Series(np.searchsorted(headers, rows.lines[listed])).groupby(rows.case[listed]).nunique()
+    if twice := int((parts > 1).sum()):
+        fault = (
+            f"the header is repeated, and {twice} images have rows both before and after it, as when "
+            "predictions are appended to an earlier file. Write them again, to an empty file."
+        )
+        raise _fault(rows.path, np.array(headers), fault)
+
+
+def _refuse_other_split(path: Path, name: str, image: Path) -> None:
+    """Predictions may come from a machine with other folders, but `train/1.jpg` is not `test/1.jpg`."""
+    said, real = (
+        {split[1] for folder in folders if (split := _SPLIT.fullmatch(folder.lower()))}
+        for folders in (id_key(name).split("/")[-3:-1], image.absolute().parts[-3:-1])
+    )
+    if said and real and said.isdisjoint(real):
+        raise DataError(f"{path}: {name} is in another split than {image}. Store this split's predictions.")
 
 
 def _is_long(header: list[str]) -> bool:

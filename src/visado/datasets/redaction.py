@@ -77,7 +77,7 @@ def _masks(plan: Plan, typed: str) -> tuple[Masks, list[str]]:
 
 
 def _private(plan: Plan, name: str) -> Iterator[tuple[str, str]]:
-    listing = list_dataset(name, plan.datasets[name], plan.model.classes, (), labelled=False)
+    listing = list_dataset(name, plan.datasets[name], plan.model.classes)
     for group in set(listing.groups or ()):
         yield _folded(group), "[group]"
     for image in listing.ids:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from visado.datasets.files import split_suffix
 from visado.datasets.grids import HEAD, LABELS, Grid, Limits, check_area, open_grids, reach
-from visado.datasets.spelling import Vocabulary, as_number, fold_header, trim
+from visado.datasets.spelling import Vocabulary, as_answer, as_number, fold_header, trim
 from visado.errors import DataError, some, unknown
 
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}([.,])\d{3}")  # 1,234 is a thousand or so, or a little over one.
@@ -31,6 +31,7 @@ class Columns(NamedTuple):
     lines: np.ndarray
     texts: list[Texts]
     numbers: np.ndarray  # Rows by columns, float64. NaN where a cell is empty or not a number.
+    headers: list[int]  # The lines on which joined files repeat the header.
 
 
 class Sheet:
@@ -111,7 +112,7 @@ class Sheet:
         lines, codes = np.empty(height, np.int32), np.empty((len(texts), height), np.int32)
         table = np.empty((len(numbers), height))
         seen: list[dict[str, int]] = [{"": 0} for _ in texts]
-        end = 0
+        end, headers = 0, []
         for block in self._grid.blocks(self._start, numbers=set(numbers), decimal=decimal):
             for at in range(width, block.shape[1]):
                 if len(wide := block.index[_encode(block[at], {"": 0}) > 0]):
@@ -126,9 +127,12 @@ class Sheet:
             )
             header = [[known.get(self.header[at], -1)] for at, known in zip(texts, seen, strict=True)]
             kept = coded.any(axis=0) & (coded != header).any(axis=0) | ~np.isnan(parsed).all(axis=0)
+            headers += block.index[coded.any(axis=0) & ~kept].tolist()
             span = slice(end, end := end + int(kept.sum()))
             lines[span], codes[:, span], table[:, span] = block.index[kept], coded[:, kept], parsed[:, kept]
-        return Columns(lines[:end], list(map(Texts, codes[:, :end], map(list, seen))), table[:, :end].T)
+        return Columns(
+            lines[:end], list(map(Texts, codes[:, :end], map(list, seen))), table[:, :end].T, headers
+        )
 
 
 def naming(names: Iterable[str]) -> RowTest | None:
@@ -173,6 +177,8 @@ def _find_header(path: Path, head: _Head, is_header: RowTest | None, labels: Voc
     for line, row in head.items():
         first, *rest = filter(None, row)
         has_label = len(rest) == 1 and (as_number(rest[0]) is not None or labels.find(rest[0]))
+        if has_label and as_number(rest[0]) is None and as_answer(rest[0]) is None:
+            has_label = not _only_answers(head, below=line)  # A class may head a 0/1 column.
         if found or split_suffix(first)[1] or has_label:
             break
         if reach(row) >= usual and not row[0].startswith("#"):
@@ -188,6 +194,11 @@ def _find_header(path: Path, head: _Head, is_header: RowTest | None, labels: Voc
     ]:
         raise DataError(f"{path}, {at_rows(above)}: data above the header (row {found}). Move it below.")
     return found
+
+
+def _only_answers(head: _Head, below: int) -> bool:
+    cells = [row[reach(row)] for line, row in head.items() if line > below]
+    return bool(cells) and all(as_answer(cell) is not None or cell in ("-1", "-1.0") for cell in cells)
 
 
 def _encode(column: pd.Series, seen: dict[str, int]) -> np.ndarray:

@@ -1,16 +1,23 @@
 """The keys of a dataset."""
 
 import re
-from typing import Annotated, Literal, Self
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, model_validator
 
+from visado.plan.class_names import ClassNames
+from visado.plan.data_yaml import read_split, yaml_files
 from visado.plan.fields import Label, Location, Section
 
 
 class Dataset(Section):
     role: Literal["calibration", "test", "training"] = "test"
     """Only a test dataset gives held-out figures."""
+    data: Location | None = None
+    """An Ultralytics data.yaml, or its folder. It gives `images`, `boxes` and `box_classes`."""
+    split: str | None = None
+    """Which split of `data`. Default: by the role, test or else val, val, or train."""
     images: Location | None = None
     """A folder. Without `labels`: one sub-folder per class, or unlabelled."""
     labels: Location | None = None
@@ -18,7 +25,11 @@ class Dataset(Section):
     id: str | None = None
     """The column of image ids. Default: the first."""
     label: str | None = None
-    """The column of labels. Default: the second of a table with two."""
+    """The column of labels. Default: the second of a table with two, or a 0/1 column for each class."""
+    separator: Annotated[str, Field(min_length=1)] | None = None
+    """Stands between the findings in a label that lists several."""
+    label_map: dict[str, Label] = Field(default_factory=dict)
+    """The model's class for each label, class folder or class of boxes that is named otherwise."""
     positive: tuple[Label, ...] = ()
     """Labels that should be flagged."""
     negative: tuple[Label, ...] = ()
@@ -40,7 +51,13 @@ class Dataset(Section):
     predictions: Location | None = None
     """Stored outputs, in place of a model and images."""
     boxes: Location | None = None
-    """A folder of YOLO labels, or a COCO JSON file."""
+    """A COCO JSON file, a table of boxes, or a folder of YOLO or Pascal VOC files."""
+    box_classes: ClassNames = ()
+    """What the numbers in YOLO labels stand for. Default: a list beside them, or the model's classes."""
+    box_points: Literal["polygon", "keypoints"] | None = None
+    """What the long lines of YOLO labels hold, where the files leave doubt."""
+    complete_results: bool = False
+    """Declares that the model ran on every image, so that one with no COCO result has no detection."""
     bit_depth: Annotated[int, Field(ge=8, le=16, strict=True)] | None = None
     """How many bits its 16-bit PNG and TIFF files use. Default: what their brightest value shows."""
     exclude: dict[str, Annotated[str, Field(min_length=1)]] = Field(default_factory=dict)
@@ -53,6 +70,30 @@ class Dataset(Section):
     @property
     def has_groups(self) -> bool:
         return (self.group, self.group_pattern, self.group_dicom) != (None, None, None)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_data_yaml(cls, table: Any, info: ValidationInfo) -> Any:
+        folder = (info.context or {}).get("folder")  # An archived plan has the keys spelled out.
+        if folder is None or not isinstance(table, dict) or not isinstance(table.get("data"), str):
+            return table
+        if "images" in table or "boxes" in table:
+            raise ValueError("`data` gives `images` and `boxes`; leave those out")
+        path = Path(folder, Path(table["data"]).expanduser())
+        split = read_split(path, table.get("split") and str(table["split"]), str(table.get("role")))
+        points = "keypoints" if split.has_keypoints else "polygon"
+        found = {"images": split.images, "boxes": split.labels, "box_classes": split.classes}
+        return found | {"split": split.name, "box_points": points} | table
+
+    @model_validator(mode="after")
+    def _needs_its_source(self) -> Self:
+        if any(path and path.is_file() and yaml_files(path) for path in (self.images, self.labels)):
+            raise ValueError("a data.yaml belongs under `data`, in place of `images` and `labels`")
+        needs = {"split": "data", "separator": "labels", "box_classes": "boxes", "box_points": "boxes"}
+        for key, source in (needs | {"complete_results": "boxes"}).items():
+            if getattr(self, key) and getattr(self, source) is None:
+                raise ValueError(f"`{key}` describes `{source}`, which is missing")
+        return self
 
     @model_validator(mode="after")
     def _names_its_subjects_once(self) -> Self:

@@ -134,6 +134,8 @@ def test_groups_and_columns_have_one_spelling(read):
         ("a,1\nid,y\nz,0\n", None, {"label": "y"}, "above the header"),
         ("id,y\na," + "1" * 300, None, {}, "past the limit"),
         ("id,y\na,1\n", None, {"ungradable": [2.0]}, "2 is in two of"),
+        ("id,y\n1.23450E+11,1\n", None, {}, "row 2: the id 1.23450E.11 is a long number"),
+        ("id,y,p\na,1,1E+12\n", None, {"label": "y", "group": "p"}, "the group 1E.12 is a long number"),
         ("id,y\n", None, {}, "is empty"),
         ("id,y\na,1\n", None, {"exclude": {"a": "dark"}}, "every image is excluded"),
         ("id,y\na,1\n", None, {"exclude": {"b": "dark"}}, "names b, which"),

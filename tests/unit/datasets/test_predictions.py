@@ -51,13 +51,33 @@ FORMS = {
     "extensions and folders": LONG.replace("007", "eyes\\007.PNG"),
     "any score for no detection": LONG.replace("-1,0", "-1.0,nan"),
     "other images": LONG + "7,bleed,0.9\nother,what,nan\n",
-    "joined files": LONG.replace("1e2", "id,class,score\n1e2"),
+    "joined files": LONG.replace("007", "id,class,score\n007", 1),
     "a long table's names": "id_code,gt_grade,class,score\n007,2,exudate,0.75\n007,2,bleed,0.05\n"
     "1e2,0,-1,\nNA,1,bleed,0.5\n",
     "a long note": LONG.replace("score", "score,note").replace("0.75", f'0.75,"{"1, " * 400_000}\nseen"'),
-    "joined files with no id header": LONG.removeprefix("id").replace("1e2", ",class,score\n1e2"),
+    "joined files with no id header": LONG.removeprefix("id").replace("007", ",class,score\n007", 1),
     "wide": ",Bleed,exudate,gt\nNA,0.5,0,1\n007,0.05,0.75,1\n1e2,0.049,0.0,0\nother,,,\n",
 }
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (LONG + LONG, "row 7: the header is repeated, and 3 images"),
+        (LONG + LONG.partition("\n")[2], "every row of 3 images is repeated"),
+        (LONG + "".join(line for line in LONG.splitlines(True) if "007" in line), "every row of 1 images"),
+        ("id,class,score\nNA,1,0.5\n007,1,0.7\n1e2,-1,0\nNA,1,0.5\n", "rows 2, 5: every row"),
+    ],
+)
+def test_predictions_that_were_appended_again_are_refused(read, text, message):
+    with pytest.raises(DataError, match=message):
+        read(text)
+
+
+def test_a_single_row_may_repeat(read):
+    assert (
+        len(read("id,class,score\nNA,1,0.5\nNA,1,0.5\n007,1,0.7\n007,2,0.6\n007,1,0.7\n1e2,-1,0\n").case) == 5
+    )
 
 
 @pytest.mark.parametrize("form", FORMS)

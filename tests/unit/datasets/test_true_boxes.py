@@ -21,8 +21,8 @@ def images(tmp_path):
 
 def yolo(images, files, **keys):
     folder = images.parent / "labels"
-    (folder / "day 1").mkdir(parents=True)
     for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(text.encode())
     return read_cases("d", Dataset(images=images, boxes=folder, **keys), MODEL)
 
@@ -45,7 +45,9 @@ def coco(images, change=lambda document: None):
 
 def test_yolo_boxes_and_polygons(images):
     polygon = "\ufeff2 0.1 0.5 0.3 0.2 0.4 0.9\r\n\r\n"
-    cases = yolo(images, {"a.1.txt": "0 0.5 0.5 0.2 0.4", "day 1/c.txt": polygon, "classes.txt": "disc\n"})
+    cases = yolo(
+        images, {"a.1.txt": "0 0.5 0.5 0.2 0.4", "day 1/c.txt": polygon, "README.txt": "Drawn by hand"}
+    )
     assert cases.labels.tolist() == ["negative", "negative", "positive"]
     assert cases.positive.tolist() == [False, False, True]
     assert (cases.boxes.case.tolist(), cases.boxes.label.tolist(), cases.boxes.relative) == (
@@ -73,14 +75,17 @@ def test_a_label_table_decides_and_exclusions_shift_the_cases(images):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"other.txt": "1 0.5 0.5 0.1 0.1"}, "no YOLO label file for any image"),
+        ({"other.txt": "1 0.5 0.5 0.1 0.1"}, "no entry for 3 of the 3 images.*1 for no image: other"),
         ({"b.txt": "\n3 0.5 0.5 0.1 0.1"}, "b.txt, line 2: class 3"),
         ({"b.txt": "1 50 50 10 10"}, "fractions"),
         ({"b.txt": "1 0.5 0.5 0.1"}, "expected"),
         ({"b.txt": "1 0.5 0.5 0.1 0.1 0.9"}, "expected"),
         ({"b.txt": "1 0.5 nan 0.1 0.1"}, "expected"),
         ({"b.txt": "1 0.5 0.5 -0.01 0.1"}, "negative"),
-        ({"b.txt": "", "classes.txt": "bleed\nexudate\ndisc"}, "orders the classes"),
+        ({"b.txt": "", "c%20.txt": ""}, r"2 of the 3 images \(a.1.png, day 1/c.png\).*no image: c%20"),
+        ({"a.1.txt": "", "c.txt": "", "train/b.txt": ""}, "no image: train/b"),
+        ({"b.txt": "0 .5 .5 .1 .1", "classes.txt": "bleeds"}, "did you mean 'bleed'"),
+        ({"b.txt": "1 .5 .5 .4 .4 .4 .4 .6 .6"}, "could be a box and its keypoints"),
         ({"c.txt": "", "day 1/c.txt": ""}, "both"),
     ],
 )
@@ -104,15 +109,16 @@ def test_coco_categories_match_by_name(images):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda d: d["images"].pop(2), "does not list b.jpg"),
+        (lambda d: d["images"].pop(2), r"no entry for 1 of the 3 images \(b.jpg"),
+        (lambda d: d["images"][2].update(file_name="train/b.jpg"), "for no image: train/b.jpg"),
         (lambda d: d["images"].append({"id": 1, "file_name": "b.jpg"}), "b.jpg more than once"),
         (lambda d: d["images"].append({"id": 5, "file_name": "z.jpg"}), "share the id 5"),
         (lambda d: d["categories"][1].update(name="bleeds"), "did you mean 'bleed'"),
         (lambda d: d["annotations"][0].update(image_id=99), "annotation 1: its image_id"),
-        (lambda d: d["annotations"][0].update(bbox=[1, 2, -3, 4]), "annotation 1: `bbox`"),
-        (lambda d: d["annotations"][0].update(bbox=None), "neither a COCO"),
-        (lambda d: d["annotations"].append(3), "neither a COCO"),
-        (lambda d: d.pop("annotations"), "'annotations' is missing"),
+        (lambda d: d["annotations"][0].update(bbox=[1, 2, -3, 4]), "annotation 1: the box has a negative"),
+        (lambda d: d["annotations"][0].update(bbox=[]), "annotation 1: `bbox` must be"),
+        (lambda d: d["annotations"].append(3), "not a COCO annotation"),
+        (lambda d: d.pop("annotations"), "under 'annotations'"),
     ],
 )
 def test_bad_coco_files(images, change, message):

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from visado.datasets.cases import Cases
+from visado.errors import DataError, some
 from visado.exhibits import display
 from visado.exhibits.numbers import number
 from visado.exhibits.parts import Chart, Exhibits, Series, Table
@@ -31,10 +32,11 @@ def probabilities_of(material: Material) -> np.ndarray:
 
 
 def class_indices(classes: Sequence[str], cases: Cases) -> np.ndarray:
-    """Each image's label as an index into the classes, or -1."""
+    """The class of each image's label as an index, or -1 where it has no single one."""
     index = {name: at for at, name in enumerate(classes)}
-    labels = [None] * len(cases) if cases.labels is None else cases.labels.tolist()
-    return np.array([index.get(str(label), -1) if label else -1 for label in labels])
+    labels = [""] * len(cases) if cases.labels is None else cases.labels.tolist()
+    meant = {label: cases.classes_of(label) for label in set(labels)}
+    return np.array([index.get(meant[label][0], -1) if len(meant[label]) == 1 else -1 for label in labels])
 
 
 class Chosen(Answers[Choices]):
@@ -49,8 +51,15 @@ class Chosen(Answers[Choices]):
     @cached_property
     def _labelled(self) -> np.ndarray:
         material = self.material
-        require_labels(material.name, material.cases)
-        return class_indices(material.model.classes, material.cases)[material.cohort.first_case]
+        labels = require_labels(material.name, material.cases)
+        indices = class_indices(material.model.classes, material.cases)
+        if open_ended := sorted(set(labels[(indices < 0) & ~material.cases.ungradable].tolist())):
+            reason = (
+                f"datasets.{material.name}: the label {some(open_ended)} does not say which class an image "
+                "is. Gate on sensitivity and specificity, or give its class in `label_map`"
+            )
+            raise DataError(reason, reason)
+        return indices[material.cohort.first_case]
 
     def sample(self, units: np.ndarray, prevalence: float | None = None) -> Choices:
         # Never the argmax, even in a tie.

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from visado.datasets.cases import Cases
-from visado.datasets.spelling import Vocabulary
+from visado.datasets.spelling import Vocabulary, as_answer, as_number
 from visado.images.placement import Framing
 from visado.plan.dataset_spec import Dataset
 from visado.plan.model_spec import ModelSpec
 from visado.plan.rule_spec import Rule
-from visado.plan.validate import require_binary, require_known
+from visado.plan.validate import require_binary
 from visado.screening.rules import Hits, Scores
 from visado.tasks.classification import logits
 from visado.tasks.classification.choosing import CHOOSING, class_indices, probabilities_of
@@ -29,9 +29,10 @@ UNDONE_ROUNDING = 0.02  # How far fp16 or int8 may push an undone softmax out of
 
 
 def _positive_classes(material: Material) -> np.ndarray:
-    classes = material.model.classes
+    classes, cases = material.model.classes, material.cases
     known = Vocabulary(classes, indexed=True)
-    return np.isin(classes, [known.find(label) or label for label in material.dataset.positive])
+    labels = (x if x in cases.meanings else known.find(x) or x for x in material.dataset.positive)
+    return np.isin(classes, [name for label in labels for name in cases.classes_of(label)])
 
 
 def _screen(material: Material) -> Screen:
@@ -64,11 +65,11 @@ class Classification(Task[Probabilities]):
             raise ValueError("a classifier has two classes or more, and no `ignore`")
 
     def validate_dataset(self, dataset: Dataset) -> None:
-        classes = self.spec.classes
-        known = {name.strip().casefold() for name in classes} | set(map(str, range(len(classes))))
-        for label in dataset.positive:
-            if label.strip().casefold() not in known:
-                require_known("class", label, classes)
+        """Numbers may be grades or indexes, and a two-class model's labels may be the dataset's own."""
+        known = Vocabulary([*self.spec.classes, *dataset.label_map])
+        for label in dataset.positive if len(self.spec.classes) > 2 else ():
+            if known.find(label) is None and as_number(label) is None and as_answer(label) is None:
+                raise ValueError(f"{known.why_not('class', label)} Or give its class in `label_map`.")
 
     def validate_rule(self, rule: Rule) -> None:
         if (rule.min_detections, rule.min_classes, rule.min_area) != (1, 1, 0):

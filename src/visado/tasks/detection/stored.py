@@ -7,9 +7,11 @@ import numpy as np
 
 from visado.datasets.cases import Cases
 from visado.datasets.predictions import NO_CLASS, PredictionTable, Rows
+from visado.datasets.repeats import count_repeats
 from visado.datasets.sheets import Sheet
 from visado.errors import DataError, some
 from visado.plan.model_spec import ModelSpec
+from visado.tasks.detection.coco_results import read_results
 from visado.tasks.detection.detections import Detections
 
 BOX = ("x1", "y1", "x2", "y2")
@@ -18,11 +20,13 @@ _NEEDS_ROW = "An image with no detection needs a row too, with {}."
 
 
 def read_detections(path: Path, cases: Cases, model: ModelSpec, excluded: Collection[str] = ()) -> Detections:
+    if path.suffix.lower() == ".json":
+        return _long(*read_results(path, cases), BOX, cases, model)
     table = PredictionTable(path, cases, excluded, model.classes, optional=model.ignore)
     if table.is_long:
         extras = [*_all_or_none(table.sheet, BOX), *_all_or_none(table.sheet, SIZE)]
         rows, label = table.long(extras, no_class=True, hint=_NEEDS_ROW.format("class -1"))
-        return _long(rows, label, extras, len(cases), model)
+        return _long(rows, label, extras, cases, model)
     columns = table.class_columns()
     rows = table.wide(columns.values(), hint=_NEEDS_ROW.format("scores of 0"))
     scores = rows.numbers
@@ -48,15 +52,16 @@ def _check_scores(rows: Rows, scores: np.ndarray, counted: np.ndarray) -> None:
     rows.refuse(counted & ((scores < 0) | (scores > 1)).any(axis=1), outside)
 
 
-def _long(rows: Rows, label: np.ndarray, extras: Sequence[str], cases: int, model: ModelSpec) -> Detections:
+def _long(rows: Rows, label: np.ndarray, extras: Sequence[str], cases: Cases, model: ModelSpec) -> Detections:
+    cases.note("stored detections that repeat another, all kept", count_repeats(rows, label))
     detected = (label != NO_CLASS) & (rows.case >= 0)
     score = rows.numbers[:, 0]
     _check_scores(rows, rows.numbers[:, :1], detected)
     kept = np.flatnonzero(detected & (score >= model.min_score))
     kept = kept[np.argsort(rows.case[kept], kind="stable")]
     box = _boxes(rows, detected)[kept] if BOX[0] in extras else None
-    sizes = _sizes(rows, detected, cases) if SIZE[0] in extras else None
-    return Detections(cases, rows.case[kept], label[kept], score[kept], box, sizes)
+    sizes = _sizes(rows, detected, len(cases)) if SIZE[0] in extras else None
+    return Detections(len(cases), rows.case[kept], label[kept], score[kept], box, sizes)
 
 
 def _boxes(rows: Rows, detected: np.ndarray) -> np.ndarray:
