@@ -13,6 +13,7 @@ import numpy as np
 
 from visado.datasets.absent import present_beside_missing
 from visado.datasets.cases import Cases
+from visado.datasets.subjects import with_groups
 from visado.errors import DataError, VisadoError
 from visado.evidence import views
 from visado.evidence.store import CUT_SHORT, ImageRules, Observation, Store
@@ -152,7 +153,7 @@ class Runner:
     def _list(self, name: str) -> Cases:
         dataset, needs = self.plan.datasets[name], self._needs[name]
         try:
-            return self.store.task.read_cases(name, dataset, needs.columns, needs.labels)
+            cases = self.store.task.read_cases(name, dataset, needs.columns, needs.labels)
         except DataError as missing:
             # One message names the missing and the damaged images, so that one round of repairs is enough.
             try:
@@ -161,6 +162,7 @@ class Runner:
             except DataError as damaged:
                 raise DataError(f"{missing}\n{damaged}") from None
             raise
+        return with_groups(name, dataset, cases)
 
     def _paths(self, dataset: str) -> list[Path]:
         paths = self.cases(dataset).paths

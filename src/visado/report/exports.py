@@ -26,11 +26,12 @@ _JUNIT_TAGS = {"FAIL": "failure", "INCONCLUSIVE": "failure", "INCOMPLETE": "erro
 
 def summary_markdown(evidence: Evidence) -> str:
     """The report's first screen and gate table, for a CI job summary or a pull request."""
-    decision, _ = words.MEANING[evidence.verdict]
+    decision, _ = words.meaning(evidence)
     shortfalls = [result for result in selection.worst_first(evidence.gates) if result.status != "PASS"]
     blocks = [
         f"## {evidence.verdict}: {_text(evidence.title)}",
         f"**{decision}.** {_text(evidence.summary)}",
+        _list("What this PASS rests on", evidence.rests_on),
         _model_line(evidence),
         _list("Problems with this run", evidence.problems),
         _list(

@@ -139,7 +139,7 @@ class PlanRun:
             terminal.write_line(line)
         verdict = self._evidence.verdict
         terminal.write_line(
-            f"visado: {verdict}. {self._evidence.summary}",
+            " ".join([f"visado: {verdict}.", self._evidence.summary, *self._evidence.rests_on]),
             bold=True,
             **{COLOURS.get(verdict, "yellow"): True},
         )

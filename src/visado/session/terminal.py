@@ -46,7 +46,6 @@ def closing_lines(evidence: Evidence, runner: Runner, folder: Path) -> Iterator[
     yield from evidence.problems[1:]
     if store.plan.model.path is None and not evidence.rests_on:
         yield "No model file was judged: the verdict rests on stored predictions."
-    yield from evidence.rests_on
     yield f"Report: {folder / 'report.html'}"
 
 

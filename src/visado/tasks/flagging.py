@@ -129,9 +129,11 @@ class Flagged(Answers[Flags]):
 class Screen:
     """A dataset's scores as rules see them. It fits thresholds, and decides by them."""
 
-    def __init__(self, material: Material, scores: Scores) -> None:
+    def __init__(self, material: Material, scores: Scores, faint: Scores | None = None) -> None:
+        """`faint` are scores too low for any rule. They still rank the images, for AUC."""
         self.material, self.scores, self.classes = material, scores, scores.classes
-        self.highest = material.cohort.pool(scores.top.max(axis=1))
+        self._ranked = scores.top if faint is None else np.maximum(scores.top, faint.top)
+        self.highest = material.cohort.pool(self._ranked.max(axis=1))
         self._fitted: dict[tuple[Rule, bytes], Thresholds] = {}
 
     def answers(self, rule: Rule, tau: np.ndarray) -> Flagged:
@@ -166,7 +168,7 @@ class Screen:
         cohort = self.material.cohort
         graded = ~cohort.ungradable
         truth, sampling = cohort.truth[graded], self.material.sampling.select(graded)
-        tops = zip(self.classes, cohort.pool(self.scores.top)[graded].T, strict=True)
+        tops = zip(self.classes, cohort.pool(self._ranked)[graded].T, strict=True)
         return {name: Flags(truth, top > 0, top, sampling=sampling) for name, top in tops}
 
     def _calibrator(self, rule: Rule) -> Calibrator:

@@ -20,7 +20,10 @@ def test_exclusions_are_told_everywhere_with_the_figure_that_they_hide(screening
     told = "eyes: 20 of 422 images are excluded. With them, g: sensitivity would be 0.909 and not 1.000"
     first_screen = (screening.reports / "report.html").read_text().partition("</header>")[0]
     assert run.verdict["verdict"] == "PASS" and run.verdict["rests_on"][0].startswith(told)
-    assert told in run.output and told in first_screen
+    verdict_line = next(line for line in run.output.splitlines() if line.startswith("visado: PASS"))
+    assert all(
+        told in text for text in (verdict_line, first_screen, (screening.reports / "summary.md").read_text())
+    )
 
 
 def test_an_excluded_image_that_cannot_be_scored_counts_as_an_error(screening):

@@ -23,6 +23,17 @@ class Detections(Outputs):
     sizes: np.ndarray | None = None  # Width and height of each case, where known.
     top_only: bool = False  # A wide table holds only each class's highest score.
     cut: float = 0  # In a comparison: the score below which the export seems to list nothing.
+    faint: Self | None = None  # Below min_score: a class's best row in an image. It ranks, and never decides.
+
+    def kept_from(self, min_score: float) -> Self:
+        kept = self.score >= min_score
+        if kept.all():
+            return self
+        pair = self.case.astype(np.int64) * self.classes_given() + self.label
+        below = np.flatnonzero(~kept & (self.score > 0) & ~np.isin(pair, pair[kept]))
+        below = below[np.argsort(-self.score[below], kind="stable")]
+        best = below[np.unique(pair[below], return_index=True)[1]]
+        return replace(self.where(kept), faint=replace(self.where(best), sizes=None) if len(best) else None)
 
     def where(self, keep: np.ndarray) -> Self:
         box = None if self.box is None else self.box[keep]
@@ -45,12 +56,19 @@ class Detections(Outputs):
         position[cases] = np.arange(len(cases))
         kept = self.where(position[self.case] >= 0)
         sizes = None if self.sizes is None else self.sizes[cases]
-        return replace(kept, cases=len(cases), case=position[kept.case], sizes=sizes)
+        return replace(
+            kept,
+            cases=len(cases),
+            case=position[kept.case],
+            sizes=sizes,
+            faint=self.faint and self.faint.of(cases),
+        )
 
     def renamed(self, classes: Sequence[str], wanted: Sequence[str]) -> Self:
         position = {name: at for at, name in enumerate(wanted)}
         label = np.array([position.get(name, -1) for name in classes], np.int32)[self.label]
-        return replace(self, label=label).where(label >= 0)
+        faint = self.faint and self.faint.renamed(classes, wanted)
+        return replace(self, label=label, faint=faint).where(label >= 0)
 
     def joined(self, images: pd.DataFrame, classes: Sequence[str]) -> pd.DataFrame:
         """A row for each detection, and a blank one for an image with none."""
@@ -66,6 +84,8 @@ class Detections(Outputs):
         entry = {"detections": write("outputs", columns), "cases": self.cases, "top_only": self.top_only}
         if self.sizes is not None:
             entry["sizes"] = write("sizes", dict(zip(("width", "height"), self.sizes.T, strict=True)))
+        if self.faint is not None:
+            entry["faint"] = self.faint.save(lambda stem, table: write(f"faint-{stem}", table))
         return entry
 
     @classmethod
@@ -79,7 +99,9 @@ class Detections(Outputs):
             box=table[CORNERS].to_numpy(np.float32) if "x1" in table else None,
             sizes=read(entry["sizes"]).to_numpy() if "sizes" in entry else None,
             top_only=entry["top_only"],
+            faint=cls.load(entry["faint"], read) if "faint" in entry else None,
         )
 
     def content(self) -> list[Any]:
-        return [self.cases, self.case, self.label, self.score, self.box, self.sizes, self.top_only]
+        own = [self.cases, self.case, self.label, self.score, self.box, self.sizes, self.top_only]
+        return own + (self.faint.content() if self.faint else [])
