@@ -15,6 +15,7 @@ from visado.exhibits.parts import Chart, Exhibits, Figure
 from visado.inference.passes import Source
 from visado.plan.schema import Plan
 from visado.plan.validate import require_images, require_known
+from visado.stats.metric import DROP
 
 SCORE_DIFF = "max_score_diff"
 CLOSE_SCORES = 0.1
@@ -30,6 +31,10 @@ class ComparisonCheck(PairedCheck):
 
     def figures(self, plan: Plan) -> Collection[str]:
         return [*super().figures(plan), SCORE_DIFF]
+
+    def heading(self, measured: Collection[str]) -> str:
+        has_drops = any(figure.endswith(DROP) for figure in measured)
+        return self.question if has_drops else "Does the model decide as its reference does?"
 
     def references(self) -> list[str]:
         return [self.against]

@@ -15,6 +15,7 @@ from visado.images.placement import Framing
 from visado.plan.dataset_spec import Dataset
 from visado.plan.model_spec import ModelSpec
 from visado.plan.rule_spec import Rule
+from visado.stats.metric import Metric
 from visado.tasks.flagging import Screen
 from visado.tasks.outputs import Outputs
 from visado.tasks.question import Asked, Material, Question
@@ -158,6 +159,10 @@ class Task(ABC, Generic[T]):
 
     def one_sided(self, outputs: T) -> str | None:
         """What a model nearly always says, if agreeing with it therefore proves little."""
+        return None
+
+    def cut_behind(self, metric: Metric[Any], rule: Rule | None) -> str | None:
+        """A key that drops outputs, in words, if it can change this figure."""
         return None
 
     def limitations(self, outputs: T, rules: Mapping[str, Rule]) -> Iterator[str]:

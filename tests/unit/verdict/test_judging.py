@@ -117,3 +117,43 @@ def test_a_tau_that_no_score_can_reach_is_a_limitation_with_its_cause(project, e
     project.plan["gates"]["floor"] = {"rule": "low", "min": {"sensitivity": 0.5}}
     *_, why, which = checked(project).verdict["limitations"]
     assert cause in why and "rule low has a tau below the lowest reachable score, 0.250" in which
+
+
+def test_folds_on_another_dataset_neither_release_a_rule_nor_vouch_for_it(project):
+    add_synthetic(project, "tuning", role="calibration")
+    add_synthetic(project, "other", seed=1)
+    project.plan["rules"]["tuned"] = {"calibrate": {"on": "tuning", "method": "youden"}}
+    floor = {"rule": "tuned", "min": {"mcc": 0.2}}
+    folds = floor | {"check": "cross_validation", "max": {"tau_cv": 0.9, "mcc_sd": 0.9}}
+    project.plan["gates"] = {"seen": floor | {"dataset": "tuning"}, "folds": folds | {"dataset": "other"}}
+    assert set(checked(project).statuses().values()) == {"INCONCLUSIVE"}
+    project.plan["gates"]["folds"]["dataset"] = "tuning"
+    assert set(checked(project).statuses().values()) == {"PASS"}
+
+
+def test_a_value_that_the_plan_fits_or_sweeps_on_a_dataset_is_apparent_there(project):
+    add_synthetic(project, "eyes")
+    add_synthetic(project, "later", seed=1)
+    project.plan["rules"] = {"tuned": {"calibrate": {"on": "eyes", "method": "youden"}}, "base": {"tau": 0.9}}
+    sweep = {"check": "sweep", "dataset": "eyes", "rule": "base", "min": {"best_mcc": 0}}
+    gates = project.plan["gates"] = {
+        "tuned": {"dataset": "eyes", "rule": "tuned", "min": {"mcc": 0.2}},
+        "sweep": sweep | {"vary": {"tau": [0.1, 0.5, 0.9]}},
+        "counts": sweep | {"vary": {"tau": [0.2], "min_classes": [1, 2]}},
+    }
+    fitted = checked(project).entry("tuned", "mcc")["tau"]
+    del gates["tuned"]
+    rules = {
+        "pasted": ({"tau": fitted}, "apparent"),
+        "rounded": ({"tau": {"spot": round(fitted["spot"], 3), "bleed": 0.7}}, "apparent"),
+        "best": ({"tau": 0.5}, "apparent"),
+        "best count": ({"tau": 0.2, "min_classes": 2}, "apparent"),
+        "not best": ({"tau": 0.1}, "held-out"),
+    }
+    for name, (rule, _) in rules.items():
+        project.plan["rules"][name] = rule
+        gates[name] = {"dataset": "eyes", "rule": name, "min": {"mcc": 0.2}}
+    gates["elsewhere"] = {"dataset": "later", "rule": "pasted", "min": {"mcc": 0.1}}
+    run = checked(project)
+    assert [run.entry(name, "mcc")["basis"] for name in rules] == [basis for _, basis in rules.values()]
+    assert [run.entry(name, "mcc")["status"] for name in ("pasted", "elsewhere")] == ["INCONCLUSIVE", "PASS"]

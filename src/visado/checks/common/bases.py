@@ -109,6 +109,8 @@ class QuestionCheck(Check):
         detail = given.detail(sample, figure, at) if part.part is None else sample.detail(figure, at)
         ungradable = given.material.cohort.ungradable[self.units(store, part.part)]
         metric = self.metric(figure, store.plan)
+        if cut := metric and store.task.cut_behind(metric, self.own_rule(store.plan)):
+            detail += f"; {cut}"
         is_wrong_side = metric and figure in (self.max if metric.higher_is_better else self.min)
         is_unbounded = ungradable.any() and (is_wrong_side or not _worst_case(store, self, figure, part))
         doubt = asking.no_worst_case(self.dataset) if is_unbounded else None

@@ -14,6 +14,7 @@ from visado.plan.model_spec import BoxFormat, ModelSpec
 from visado.plan.rule_spec import Rule
 from visado.plan.validate import require_binary
 from visado.screening.rules import Hits, Scores
+from visado.stats.metric import Metric
 from visado.tasks.detection import layouts
 from visado.tasks.detection.cuts import cuts_in_scores, with_cuts
 from visado.tasks.detection.detections import Detections
@@ -87,7 +88,8 @@ class Detection(Task[Detections]):
         return {"ignore": ", ".join(self.spec.ignore) or "none", "min_score": f"{self.spec.min_score:g}"}
 
     def read_predictions(self, path: Path, cases: Cases, excluded: Collection[str] = ()) -> Detections:
-        return read_detections(path, cases, self.spec, excluded)
+        uncut = self.spec.model_copy(update={"min_score": 0})
+        return read_detections(path, cases, uncut, excluded).kept_from(self.spec.min_score)
 
     def select(self, raw: Raw) -> list[np.ndarray]:
         return layouts.select(self.spec, raw)
@@ -108,10 +110,9 @@ class Detection(Task[Detections]):
     def collect(self, results: Sequence[np.ndarray], sizes: np.ndarray) -> Detections:
         rows = np.concatenate([self.blank(), *results])
         case = np.repeat(np.arange(len(results), dtype=np.int32), [len(result) for result in results])
-        if not (kept := rows[:, 4] >= np.float64(self.spec.min_score)).all():
-            rows, case = rows[kept], case[kept]
         label, score = rows[:, 5].astype(np.int32), rows[:, 4].astype(np.float64)
-        return Detections(len(results), case, label, score, rows[:, :4].astype(np.float32), sizes)
+        found = Detections(len(results), case, label, score, rows[:, :4].astype(np.float32), sizes)
+        return found.kept_from(self.spec.min_score)
 
     def as_cached(self) -> ModelSpec:
         return self.spec.model_copy(update={"min_score": min(self.spec.min_score, CACHED_FROM_SCORE)})
@@ -140,14 +141,20 @@ class Detection(Task[Detections]):
         return counts.pop() if len(counts) == 1 else 0
 
     def screen(self, material: Material, min_area: float) -> Screen:
-        found, counts = detections_of(material), self._counts
+        found = detections_of(material)
+        return Screen(
+            material, self._scores(found, min_area), found.faint and self._scores(found.faint, min_area)
+        )
+
+    def _scores(self, found: Detections, min_area: float) -> Scores:
+        counts = self._counts
         keep = counts[found.label] & (found.score > 0)
         if min_area:
             assert found.box is not None
             x1, y1, x2, y2 = found.box.T
             keep &= np.subtract(x2, x1, dtype=float) * np.subtract(y2, y1, dtype=float) >= min_area
         hits = Hits(found.case, (counts.cumsum(dtype=np.int32) - 1)[found.label], found.score).where(keep)
-        return Screen(material, Scores.of(self.rule_classes, found.cases, hits, not found.top_only))
+        return Scores.of(self.rule_classes, found.cases, hits, not found.top_only)
 
     def unservable(self, rule: Rule, outputs: Detections) -> str | None:
         if outputs.top_only and (rule.min_detections > 1 or rule.min_area > 0):
@@ -173,6 +180,12 @@ class Detection(Task[Detections]):
         self, reference: Detections, candidate: Detections, tau: float
     ) -> tuple[Detections, Detections, list[str]]:
         return with_cuts(reference, candidate, tau)
+
+    def cut_behind(self, metric: Metric[Any], rule: Rule | None) -> str | None:
+        """No tau can be fitted below it, and of the boxes below it only each class's best is ranked."""
+        is_touched = rule is None or (rule.min_area if metric.reads == "ranks" else rule.calibrate)
+        cut = self.spec.min_score
+        return f"detections below min_score {cut:g} are dropped" if cut and is_touched else None
 
     def limitations(self, outputs: Detections, rules: Mapping[str, Rule]) -> Iterator[str]:
         return cuts_in_scores(outputs, self.spec.min_score, rules)

@@ -1,0 +1,182 @@
+"""No key is ignored, and a worst case is the worst, for every check and metric. The data is synthetic."""
+
+import itertools
+
+import numpy as np
+import pytest
+from checking import checked, cohort_of, refused
+from sklearn.metrics import roc_auc_score
+
+from visado.checks.planning import check_type, parse_plan, validate
+from visado.checks.shipped import SHIPPED
+from visado.datasets.cases import Cases
+from visado.errors import PlanError
+from visado.plan.model_spec import ModelSpec
+from visado.stats.class_metrics import CLASS_METRICS
+from visado.stats.estimate import Sampling
+from visado.stats.flag_metrics import FLAG_METRICS
+from visado.tasks.classification.choosing import Chosen
+from visado.tasks.classification.probabilities import Probabilities
+from visado.tasks.flagging import Flagged
+from visado.tasks.question import Material
+
+# For each check: the keys that it needs, and whether `rule` has a part in its figures.
+GATES = {
+    "metrics": ({}, True),
+    "cross_validation": ({}, True),
+    "calibration": ({}, True),
+    "sweep": ({"vary": {"tau": [0.3]}}, True),
+    "comparison": ({"against": "old"}, True),
+    "robustness": ({}, True),
+    "custom": ({}, True),
+}
+
+
+def plan_with(check, dataset=(), **keys):
+    model = {"path": "m.onnx", "output": "yolo-v8", "classes": ["a"], "preprocess": {"resize": "stretch"}}
+    labelled = {"images": "i", "labels": "l.csv", "boxes": "b", "positive": [1], "negative": [0]}
+    gate = {"check": check, "report_only": True} | GATES.get(check, ({},))[0] | keys
+    document = {
+        "visado": {},
+        "model": model,
+        "references": {"old": {"path": "old.onnx"}},
+        "datasets": {"d": labelled | dict(dataset)},
+        "rules": {"r": {"tau": 0.5}},
+        "gates": {"g": gate, "limit": {"check": "model", "max": {"size_mb": 1}}},
+    }
+    return validate(parse_plan(document, SHIPPED))
+
+
+@pytest.mark.parametrize("check", SHIPPED)
+def test_a_rule_is_refused_by_every_check_that_would_not_use_it(check):
+    if GATES.get(check, ({}, False))[1]:
+        assert plan_with(check, rule="r").gates["g"].rule == "r"
+    else:
+        assert check_type(SHIPPED, check) is type(plan_with(check).gates["g"])
+        with pytest.raises(PlanError, match="remove `rule`"):
+            plan_with(check, rule="r")
+
+
+def test_boxes_cannot_be_judged_once_a_group():
+    with pytest.raises(PlanError, match='unit = "group"'):
+        plan_with("boxes", {"group": "patient", "unit": "group"})
+
+
+def add_sites(project, name, task, copies_of_negatives=1, site=None):
+    """Site b's scores are noisier."""
+    random = np.random.default_rng(0)
+    sites, truth = np.repeat(["a", "b"], 60), np.tile([0, 1], 60)
+    level = (0.35 + 0.3 * truth + random.normal(0, np.where(sites == "a", 0.15, 0.25))).clip(0.06, 0.99)
+    rows = np.repeat(np.arange(120), np.where(truth, 1, copies_of_negatives))
+    rows = rows if site is None else rows[sites[rows] == site]
+    scores = {"1": level[rows]} if task == "detector" else {"0": 1 - level[rows], "1": level[rows]}
+    project.add_scores(name, truth[rows], scores, {"site": sites[rows]}, positive=[1])
+    if task == "classifier":
+        project.plan["model"]["output"] = "probabilities"
+    project.plan["rules"]["half"] = {"tau": 0.5}
+
+
+def estimates(run, gate):
+    return {(e["metric"], e["slice"]): e["estimate"] for e in run.verdict["gates"] if e["gate"] == gate}
+
+
+@pytest.mark.parametrize(
+    ("task", "rule"), [("detector", "half"), ("classifier", "half"), ("classifier", None)]
+)
+def test_by_gives_every_figure_as_the_slice_alone_has_it(project, task, rule):
+    gate = {"min": dict.fromkeys([*(FLAG_METRICS if rule else CLASS_METRICS), "coverage"], 0)}
+    gate |= {"rule": rule} if rule else {}
+    add_sites(project, "both", task)
+    add_sites(project, "alone", task, site="b")
+    project.plan["gates"] = {
+        "by": gate | {"dataset": "both", "by": "site"},
+        "alone": gate | {"dataset": "alone"},
+    }
+    run = checked(project)
+    by, alone = estimates(run, "by"), estimates(run, "alone")
+    assert len(by) == 2 * len(alone)
+    assert {(m, s): by[m, f"b / {s}" if s else "b"] for m, s in alone} == pytest.approx(alone)
+
+
+def test_coverage_is_judged_for_each_value_and_exclusions_count_against_each(project):
+    labels = [0, 1] * 75 + ["U"] * 50
+    keys = {"ungradable": ["U"], "positive": [1], "exclude": {"eyes-eye-0": "lost"}}
+    project.add_scores(
+        "eyes", labels, {"lesion": [0.1, 0.9] * 100}, {"site": ["a"] * 100 + ["b"] * 100}, **keys
+    )
+    project.plan["rules"]["half"] = {"tau": 0.5}
+    project.plan["gates"]["g"] = {"rule": "half", "by": "site", "min": {"coverage": 0.7}}
+    assert estimates(checked(project), "g") == {("coverage", "a"): 99 / 100, ("coverage", "b"): 50 / 101}
+
+
+def test_a_listed_label_without_a_case_cannot_pass(project):
+    project.add_counts()
+    project.plan["gates"]["g"] = {"rule": "half", "by": "grade", "min": {"sensitivity": 0.5}}
+    assert checked(project).statuses() == {
+        ("g", "sensitivity", "1"): "PASS",
+        ("g", "sensitivity", "2"): "INCONCLUSIVE",
+    }
+    project.plan["gates"]["g"]["prevalence"] = 0.1
+    assert "one label alone has no prevalence" in refused(project)
+
+
+def material_of(truth, ungradable, values=None):
+    classes = tuple(map(str, range(3)))
+    cases = Cases([], np.arange(len(truth)), None, truth.astype(str), truth > 0, ungradable)
+    cohort = cohort_of((truth > 0) & ~ungradable, ungradable=ungradable)
+    outputs = None if values is None else Probabilities(values)
+    return Material("d", None, ModelSpec(classes=classes), cases, cohort, Sampling(), outputs)
+
+
+@pytest.mark.parametrize("kinds", [2, 3])
+def test_no_truth_for_the_ungradable_is_worse_than_the_worst_case(kinds):
+    random = np.random.default_rng(kinds)
+    truth, everyone = np.arange(24) % kinds, np.ones(24, bool)
+    values = np.exp(random.normal(size=(24, kinds)) + 1.5 * np.eye(kinds)[truth])
+    values /= values.sum(axis=1, keepdims=True)
+    unknown = np.arange(24) < 8 - 2 * kinds + 1
+
+    def answers(truth, ungradable):
+        if kinds == 2:
+            return Flagged(material_of(truth, ungradable), values[:, 1] > 0.3, values[:, 1])
+        return Chosen(material_of(truth, ungradable, values))
+
+    fillings = itertools.product(range(kinds), repeat=unknown.sum())
+    known = [answers(np.r_[each, truth[~unknown]], ~everyone).sample(everyone) for each in fillings]
+    given, bounded = answers(truth, unknown), set()
+    for metric in (FLAG_METRICS if kinds == 2 else CLASS_METRICS).values():
+        for name in known[0].classes if metric.per_class else [None]:
+            if (worst := given.worst(given.sample(everyone), everyone, metric, name)) is not None:
+                possible = [metric.estimate(sample, name).value for sample in known]
+                least = min(possible) if metric.higher_is_better else max(possible)
+                assert metric.estimate(worst, name).value == pytest.approx(least), metric.name
+                bounded.add(metric.name)
+    assert bounded >= (set(FLAG_METRICS) if kinds == 2 else {"accuracy", "cross_entropy", "recall", "f1"})
+
+
+def test_a_figure_without_a_worst_case_passes_only_on_the_gradable_cases(project):
+    scores = {str(grade): [0.8 if n % 3 == grade else 0.1 for n in range(151)] for grade in range(3)}
+    project.add_scores("eyes", [0, 1, 2] * 50 + ["U"], scores, ungradable=["U"])
+    project.plan["model"]["output"] = "probabilities"
+    project.plan["gates"]["g"] = {"min": {"accuracy": 0.5, "macro_f1": 0.5, "coverage": 0.9}}
+    assert list(checked(project).statuses().values()) == ["PASS", "INCONCLUSIVE", "PASS"]
+    project.plan["datasets"]["eyes"]["leave_out_ungradable"] = True
+    assert checked(project).verdict["verdict"] == "PASS"
+
+
+def test_min_score_never_touches_auc_and_is_named_where_it_can_act(project):
+    random = np.random.default_rng(0)
+    truth = np.arange(200) % 2
+    risk = np.exp(random.normal(-5 + 2 * truth, 1)).clip(max=1)
+    project.add_scores("eyes", truth, {"lesion": risk})
+    project.plan["rules"] = {"half": {"tau": 0.5}, "fit": {"calibrate": {"on": "eyes", "method": "youden"}}}
+    project.plan["gates"] = {
+        "g": {"rule": "half", "min": {"auc": 0.8}},
+        "classes": {"check": "calibration", "rule": "half", "min": {"class_auc": 0.8}},
+        "fit": {"rule": "fit", "min": {"sensitivity": 0.9}},
+    }
+    run = checked(project)
+    areas = run.entry("g", "auc"), run.entry("classes", "class_auc", "lesion")
+    assert [area["estimate"] for area in areas] == pytest.approx([roc_auc_score(truth, risk)] * 2)
+    assert "min_score 0.05" in run.entry("fit", "sensitivity")["detail"]
+    assert "min_score" not in areas[0]["detail"]
