@@ -7,7 +7,7 @@ from visado.evidence.store import Store
 from visado.experiments.limits import Limit
 from visado.experiments.marks import judges
 from visado.stats import samples
-from visado.stats.estimate import UNDEFINED, Estimate
+from visado.stats.estimate import UNDEFINED
 from visado.stats.proportions import proportion
 
 
@@ -20,11 +20,11 @@ def test_map_points_at_the_truth(
     assert visado_limit.met_by(UNDEFINED if flat.all() else proportion(hits > 0, sampling))
 
 
-@judges()
+@judges("stability", "faithfulness", "agreement")
 def test_map_describes_the_model(
     visado_store: Store, visado_gate: ExplanationsCheck, visado_limit: Limit
 ) -> None:
     """A flat map counts as the worst value: leaving it out would let the other images pass for it."""
     values, flat, sampling = visado_gate.per_image(visado_store, visado_limit.metric)
-    mean = Estimate(*np.clip(samples.mean(np.where(flat, -1, values), sampling), -1, 1))
+    mean = samples.mean(np.where(flat, -1, values), sampling, bounds=(-1, 1))
     assert visado_limit.met_by(UNDEFINED if flat.all() else mean)

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from typing import Annotated, Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import Field
 
 from visado.checks.check import About, Slice
@@ -22,17 +23,21 @@ from visado.models.pipeline import Model
 from visado.plan.fields import Count
 from visado.plan.schema import Plan
 from visado.plan.validate import require_images, require_known, require_model
-from visado.stats import samples
+from visado.stats import timings
 from visado.stats.metric import Support
+from visado.stats.timings import Series
 
 QUANTILES = {"median_ms": 0.5, "p95_ms": 0.95, "p99_ms": 0.99}
-IMAGES = 24
+IMAGES = 24  # Held in memory as tensors, to time the model alone.
 WARM_UP_ROUNDS = 5
 NO_TIMINGS = "pytest-benchmark took no timings; run without --benchmark-disable"
 METHOD = (
-    "Latency is timed by pytest-benchmark, one image a round, after a warm-up, with no other model loaded. "
-    "Percentiles have order-statistic bounds. With a reference, the two models are timed in alternation."
+    "Latency is timed by the wall clock, one image a round, after a warm-up, with no other model loaded. "
+    "With a reference, the two models are timed in alternation, and slowdown is the median of their ratios. "
+    "End to end, timings are never worth more than the number of different images."
 )
+
+Step = Callable[[], object]
 
 
 class Timings(Observation):
@@ -41,17 +46,19 @@ class Timings(Observation):
     against: str | None
     ms: list[float]
     reference_ms: list[float]  # Taken in alternation with `ms`.
+    images: int = IMAGES  # The rounds go round so many.
 
 
 class LatencyCheck(FileCheck):
     question = "Is it fast enough?"
     experiments = "visado.suite.test_latency"
+    version = 2
     cost = 3
 
     threads: Annotated[Count, Field(le=1024)] | None = None
     """Threads for one inference. Default: every usable core."""
     rounds: Annotated[Count, Field(le=1_000_000)] | None = None
-    """Timings to take. Default: twice what the bound of the highest gated percentile needs."""
+    """Timings to take. Default: twice what the bound of p95 needs, or of p99 where that is gated."""
     scope: Literal["model", "end-to-end"] = "model"
     """end-to-end also times reading, decoding, preprocessing and post-processing."""
     against: str | None = None
@@ -76,42 +83,48 @@ class LatencyCheck(FileCheck):
     def gather(self, runner: Runner) -> None:
         runner.observe(Timings, lambda: _take_timings(runner, self), self.name)
 
+    def series(self, store: Store, values: ArrayLike | None = None) -> Series:
+        """The candidate's timings, or other values with one for each round."""
+        taken = store.observed(Timings, self.name)
+        values = np.array(taken.ms if values is None else values)
+        return Series(values, taken.images, by_image=self.scope == "end-to-end")
+
     def about(self, store: Store, figure: str, part: Slice) -> About:
-        rounds = len(store.observed(Timings, self.name).ms)
+        taken = self.series(store)
         return {
-            "support": Support(rounds, "timings"),
-            "detail": self._how(store) + _too_few(store, figure, rounds),
+            "support": Support(taken.units, "timed images" if taken.by_image else "timings"),
+            "detail": self._how(store) + _too_few(store, figure, taken),
         }
 
     def describe(self, store: Store, figures: list[Figure]) -> Exhibits:
         taken = store.observed(Timings, self.name)
-        timings = {"candidate": np.array(taken.ms)}
+        by_model = {"candidate": np.array(taken.ms)}
         rows = {f.metric: {"figure": f.metric, "candidate": display.cell(f)} for f in figures}
         median, p95 = np.quantile(taken.ms, [0.5, 0.95])
         how = self._how(store)
         answer = f"An image takes {number(median)} ms at the median and {number(p95)} ms at p95 ({how})."
         if self.against is not None:
-            ms = timings[name := f"reference {self.against}"] = np.array(taken.reference_ms)
+            ms = by_model[name := f"reference {self.against}"] = np.array(taken.reference_ms)
             for figure in rows.keys() & QUANTILES:
-                estimate = samples.quantile(ms, QUANTILES[figure], store.plan.visado.confidence)
+                estimate = self.series(store, ms).quantile(QUANTILES[figure], store.plan.visado.confidence)
                 rows[figure][name] = display.cell(estimate)
             answer += (
-                f" That is {number(np.median(timings['candidate'] / ms))} times as long as {self.against}."
+                f" That is {number(np.median(by_model['candidate'] / ms))} times as long as {self.against}."
             )
-        edges = np.histogram_bin_edges(np.concatenate(list(timings.values())), 30)
+        edges = np.histogram_bin_edges(np.concatenate(list(by_model.values())), 30)
         chart = Chart(
             title="Latency distribution",
             alt=f"Histogram of {len(taken.ms)} timings, with a median of {number(median)} ms.",
             x_label="milliseconds",
             y_label="share of timings",
-            series=[display.histogram(name, values, edges) for name, values in timings.items()],
+            series=[display.histogram(name, values, edges) for name, values in by_model.items()],
             marks={"p95": p95},
         )
         return Exhibits(
             answer=answer,
             tables=[display.records_table("Latency", list(rows.values()))],
             charts=[chart],
-            methods=[METHOD],
+            methods=[METHOD, timings.METHOD],
             limitations=[
                 "Latency holds for the machine named under provenance, not for the device you deploy on."
             ],
@@ -128,33 +141,42 @@ def _take_timings(runner: Runner, gate: LatencyCheck) -> Timings:
     if benchmark.disabled:
         raise VisadoError(NO_TIMINGS, NO_TIMINGS)
     highest = max((QUANTILES.get(name, 0) for name in gate.limited), default=0)
-    needed = samples.timings_needed(max(highest, 0.95), runner.plan.visado.confidence)
-    rounds = gate.rounds or (2 * needed if highest >= 0.95 else needed)
-    threads, reference_seconds = gate.threads or usable_cores(), []
+    needed = timings.timings_needed(max(highest, 0.95), runner.plan.visado.confidence)
+    rounds = gate.rounds or 2 * needed
+    threads = gate.threads or usable_cores()
+    cases = runner.order(gate.dataset)[: rounds if gate.scope == "end-to-end" else IMAGES]
+    ms: list[float] = []
+    reference_ms: list[float] = []
     with ExitStack() as stack:
         names = [None] if gate.against is None else [None, gate.against]
         models = [stack.enter_context(Model(runner.plan.spec(name), threads)) for name in names]
-        candidate, *references = (itertools.cycle(_rounds(runner, gate, model)) for model in models)
+        steps = itertools.cycle(zip(cases, *(_steps(runner, gate, m, cases) for m in models), strict=True))
 
-        def next_round() -> tuple[tuple[Callable[[], object]], dict[str, Any]]:
-            for step in map(next, references):
-                start = time.perf_counter()
-                step()
-                reference_seconds.append(time.perf_counter() - start)
-            return (next(candidate),), {}
+        def next_round() -> tuple[tuple[Step, list[float]], dict[str, Any]]:
+            case, candidate, *references = next(steps)
+            for step in references:
+                if gate.scope == "end-to-end":  # Or the first to read the file would fetch it for the other.
+                    next(runner.pixels(gate.dataset, [case]))
+                _time(step, reference_ms)
+            return (candidate, ms), {}
 
-        benchmark.pedantic(lambda step: step(), setup=next_round, rounds=rounds, warmup_rounds=WARM_UP_ROUNDS)
-    ms, reference_ms = benchmark.stats.stats.data, reference_seconds[WARM_UP_ROUNDS:][:rounds]
-    in_ms = ([1000 * seconds for seconds in each] for each in (ms, reference_ms))
-    return Timings(threads=threads, against=gate.against, ms=next(in_ms), reference_ms=next(in_ms))
+        benchmark.pedantic(_time, setup=next_round, rounds=rounds, warmup_rounds=WARM_UP_ROUNDS)
+    ms, reference_ms = (each[WARM_UP_ROUNDS:][:rounds] for each in (ms, reference_ms))
+    return Timings(threads=threads, against=gate.against, ms=ms, reference_ms=reference_ms, images=len(cases))
 
 
-def _rounds(runner: Runner, gate: LatencyCheck, model: Model) -> list[Callable[[], object]]:
+def _time(step: Step, ms: list[float]) -> None:
+    """By the wall clock for both models, whichever timer pytest-benchmark was given for its own table."""
+    start = time.perf_counter()
+    step()
+    ms.append(1000 * (time.perf_counter() - start))
+
+
+def _steps(runner: Runner, gate: LatencyCheck, model: Model, cases: np.ndarray) -> list[Step]:
     """What is timed, for each image. Its outputs are checked first: a broken model's speed means nothing."""
-    cases = runner.order(gate.dataset)[:IMAGES]
-    model.predict(next(runner.pixels(gate.dataset, cases)))
+    model.predict(next(runner.pixels(gate.dataset, cases[:1])))
 
-    def step(case: int) -> Callable[[], object]:
+    def step(case: int) -> Step:
         if gate.scope == "end-to-end":
             return lambda: model.predict(next(runner.pixels(gate.dataset, [case])))
         tensor = model.tensor(model.resize(next(runner.pixels(gate.dataset, [case]))))
@@ -163,7 +185,10 @@ def _rounds(runner: Runner, gate: LatencyCheck, model: Model) -> list[Callable[[
     return [step(case) for case in cases]
 
 
-def _too_few(store: Store, figure: str, rounds: int) -> str:
-    needed = samples.timings_needed(QUANTILES.get(figure, 0.5), store.plan.visado.confidence)
-    is_quantile = figure in (*QUANTILES, "slowdown")
-    return f"; its bound needs rounds = {needed} or more" if is_quantile and rounds < needed else ""
+def _too_few(store: Store, figure: str, taken: Series) -> str:
+    needed = timings.timings_needed(QUANTILES.get(figure, 0.5), store.plan.visado.confidence)
+    if figure not in (*QUANTILES, "slowdown") or taken.units >= needed:
+        return ""
+    if len(taken.values) < needed:
+        return f"; its bound needs rounds = {needed} or more"
+    return f"; end to end, its bound needs {needed} different images, and {taken.images} were timed"

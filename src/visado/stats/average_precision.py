@@ -1,14 +1,12 @@
-"""Average precision and its bootstrap interval, from the matches that a COCO evaluator made."""
+"""Average precision and its interval, from the matches that a COCO evaluator made."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from visado.stats.estimate import UNDEFINED, Estimate, bounded, tail
-from visado.stats.proportions import clopper_pearson
+from visado.stats.estimate import UNDEFINED, Estimate, beta_floor, bounded, tail, z_score
 
-DRAWS = 400
 RECALLS = np.linspace(0, 1, 101)
 
 
@@ -37,26 +35,67 @@ def precision(matches: Matches, weights: np.ndarray) -> np.ndarray:
     return curves
 
 
-def resample(classes: Sequence[Matches], clusters: np.ndarray, seed: int) -> np.ndarray:
-    """AP by draw, class and IoU threshold."""
-    random, count = np.random.RandomState(seed), clusters.max() + 1
-    draws = (np.bincount(random.randint(count, size=count), minlength=count)[clusters] for _ in range(DRAWS))
-    return np.array([[precision(matches, weights).mean(axis=1) for matches in classes] for weights in draws])
+class Spread(NamedTuple):
+    """One class's average precision, at one IoU threshold or averaged over several."""
+
+    value: float  # COCO's.
+    plain: float  # Without the two things that flatter a small sample: see `plain_precision`.
+    influence: np.ndarray  # How much each cluster moves it.
+    clusters: float  # How many clusters of typical size hold its true boxes.
 
 
-def interval(value: float, draws: np.ndarray, box_clusters: np.ndarray, confidence: float) -> Estimate:
-    """Percentile bounds, widened where a bootstrap sees too little. `box_clusters` has one code a true box.
+def plain_precision(
+    matches: Matches, thresholds: range, codes: np.ndarray, count: int
+) -> tuple[float, np.ndarray]:
+    """Average precision with no interpolation, and with each hit left out of its own precision.
 
-    They are never narrower than those of a proportion of the boxes, and they allow for the share of
-    clusters that could be wholly wrong, or wholly right, and still be missing from the sample.
+    Also each of `count` clusters' influence: the derivative of the figure by that cluster's weight.
     """
-    draws = draws[~np.isnan(draws)]
-    if np.isnan(value) or not len(draws):
+    boxes, listed = len(matches.true_image), len(matches.image)
+    total, pulls = 0.0, np.zeros(listed)
+    for threshold in thresholds:
+        hits, ignored = matches.hits[threshold], matches.ignored[threshold]
+        if not len(hits):
+            continue
+        found, counted = np.arange(1, len(hits) + 1), hits + 1 - np.searchsorted(ignored, hits)
+        total += ((found - 1) / np.maximum(counted - 1, 1)).sum()
+        # Nothing ranks above the first detection, so the second speaks for it, if there is one.
+        total += counted[0] == 1 and (2 in counted[:2] or listed - len(ignored) == 1)
+        # A detection lowers the precision of every hit from its rank on. A hit raises them too.
+        pull = np.zeros(listed)
+        pull[: hits[-1] + 1] = -np.repeat(_from_here_on(found / counted**2), np.diff(hits, prepend=-1))
+        pull[hits] += found / counted + _from_here_on(1 / counted)
+        pull[ignored] = 0
+        pulls += pull
+    own_boxes = np.bincount(codes[matches.true_image], minlength=count)
+    influence = np.bincount(codes[matches.image], pulls, count) - own_boxes * pulls.sum() / boxes
+    return total / (boxes * len(thresholds)), influence / (boxes * len(thresholds))
+
+
+def _from_here_on(values: np.ndarray) -> np.ndarray:
+    return np.cumsum(values[::-1])[::-1]
+
+
+def interval(classes: Iterable[Spread], clusters: float, confidence: float) -> Estimate:
+    """The mean over classes, whose true boxes together lie in so many `clusters`.
+
+    Each class has its own bounds, with its own imagined cluster, so a rare class is as uncertain in the
+    mean as it is alone. Their margins add in squares, with what the classes share through their images.
+    """
+    rows, together = [], np.zeros(1)
+    for own in classes:
+        variance, together = np.square(own.influence).sum(), together + own.influence
+        shares = np.array([min(own.plain, 1), 1 - own.value])
+        floors = [beta_floor(share, variance, own.clusters, confidence) for share in shares]
+        centres = shares * own.clusters / (own.clusters + 1)
+        rows.append([own.value, variance, *centres, *np.square(centres - floors)])
+    if not rows:
         return UNDEFINED
-    outside = tail(confidence)
-    low, high = np.quantile(draws, [outside, 1 - outside])
-    binomial = clopper_pearson(value * len(box_clusters), len(box_clusters), confidence)
-    seen = outside ** (1 / len(np.unique(box_clusters)))
-    return bounded(
-        value, min(low, binomial.low, value * seen), max(high, binomial.high, 1 - (1 - value) * seen)
-    )
+    value, variance, *sides = np.sum(rows, axis=0)
+    shared = z_score(confidence) ** 2 * max(0.0, np.square(together).sum() - variance)
+    value, floors = value / len(rows), (np.array(sides[:2]) - np.sqrt(np.add(sides[2:], shared))) / len(rows)
+    # One cluster that is missing from the sample may be wrong, or right, on every class at once.
+    seen = tail(confidence) ** (1 / clusters)
+    # COCO's 101 recalls can put the figure one step either side of the area under the curve.
+    low, short = np.clip(floors, 0, [value * seen, (1 - value) * seen]) * (1 - 1 / len(RECALLS))
+    return bounded(value, low, 1 - short)

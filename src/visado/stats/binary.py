@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from visado.stats.bootstrap import interval, resample, unchanged
+from visado.stats.bootstrap import interval, resample
 from visado.stats.estimate import UNDEFINED, Estimate, Sampling, bounded, ratio
-from visado.stats.proportions import paired_drop, proportion
+from visado.stats.proportions import PROPORTION_METHOD, paired_drop, proportion
 
 METRICS = ("sensitivity", "specificity", "ppv", "npv", "accuracy", "f1", "mcc", "youden_j")
 _TP, _FP, _FN, _TN = range(4)
+F1_METHOD = f"2J / (1 + J) at the bounds of J = tp / (tp + fp + fn), which has {PROPORTION_METHOD}"
 
 
 class Counts(NamedTuple):
@@ -68,6 +69,8 @@ def drops(
     truth: np.ndarray, reference: np.ndarray, candidate: np.ndarray, sampling: Sampling
 ) -> dict[str, Estimate]:
     """Reference minus candidate for every metric, paired case by case."""
+    if len(truth) == 0:
+        return dict.fromkeys(METRICS, UNDEFINED)
     truth, reference, candidate = (np.asarray(x, dtype=bool) for x in (truth, reference, candidate))
 
     def drop_among(cases: np.ndarray) -> Estimate:
@@ -83,7 +86,8 @@ def drops(
 
 def f1_from_jaccard(f1: float, jaccard: Estimate) -> Estimate:
     """F1 rises with the proportion tp / (tp + fp + fn), so it inherits that proportion's exact bounds."""
-    return bounded(f1, 2 * jaccard.low / (1 + jaccard.low), 2 * jaccard.high / (1 + jaccard.high))
+    low, high = (2 * bound / (1 + bound) for bound in (jaccard.low, jaccard.high))
+    return bounded(f1, low, high).at_size(jaccard.effective_size)
 
 
 def _resampled_drops(
@@ -91,8 +95,6 @@ def _resampled_drops(
 ) -> dict[str, Estimate]:
     before, after = values(count(truth, reference)), values(count(truth, candidate))
     point = {name: before[name] - after[name] for name in ("ppv", "npv", "f1", "mcc", "youden_j")}
-    if np.array_equal(reference, candidate):
-        return {name: unchanged(drop) for name, drop in point.items()}
     tallies = np.column_stack([_cells(truth, reference), 4 + _cells(truth, candidate)])
     draws = resample(tallies, 8, truth, sampling)
 

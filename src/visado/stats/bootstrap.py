@@ -14,12 +14,15 @@ import numpy as np
 
 from visado.stats.estimate import UNDEFINED, Estimate, Sampling, bounded, cluster_size, tail
 
-DRAWS = 10_000
 # These keep time and memory flat on very varied clusters and on hundreds of classes.
 MAX_PATTERNS = 1_000
 WIDE_TABLE, WIDE_TABLE_DRAWS = 500, 2_000
 
-NO_CHANGE = Estimate(0.0, 0.0, 0.0)
+BOOTSTRAP_METHOD = (
+    f"percentiles of a Bayesian bootstrap ({Sampling.draws:,} seeded draws of an exponential weight for each "
+    "group), in which each bound also counts one imagined group that goes against it"
+)
+PAIRED_BOOTSTRAP_METHOD = f"{BOOTSTRAP_METHOD}, with the same weights for both models"
 
 
 class Draws(NamedTuple):
@@ -38,7 +41,7 @@ def resample(tallies: np.ndarray, counters: int, truth: np.ndarray, sampling: Sa
     random = np.random.RandomState(sampling.seed)
     codes = sampling.codes(len(tallies))
     patterns, repeats = _patterns(tallies, counters, codes, random)
-    draws = DRAWS if counters <= WIDE_TABLE else WIDE_TABLE_DRAWS
+    draws = sampling.draws if counters <= WIDE_TABLE else min(sampling.draws, WIDE_TABLE_DRAWS)
     weights = np.empty((len(repeats), draws))
     for row, repeat in zip(weights, repeats, strict=True):
         row[:] = random.standard_gamma(repeat, draws)
@@ -55,11 +58,6 @@ def interval(
     low = np.partition(np.min(lows, axis=0), rank)[rank]
     high = np.partition(np.max(highs, axis=0), -1 - rank)[-1 - rank]
     return bounded(value, low, high)
-
-
-def unchanged(drop: float) -> Estimate:
-    """The drop between two models that decide alike on every case: there is nothing to resample."""
-    return UNDEFINED if math.isnan(drop) else NO_CHANGE
 
 
 def _patterns(

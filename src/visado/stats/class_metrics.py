@@ -7,7 +7,11 @@ from functools import cached_property, partial
 import numpy as np
 
 from visado.stats import multiclass
+from visado.stats.binary import F1_METHOD
+from visado.stats.bootstrap import BOOTSTRAP_METHOD, PAIRED_BOOTSTRAP_METHOD
 from visado.stats.metric import Estimates, Metric, Sample, Support, by_name
+from visado.stats.probabilities import ECE_DROP_METHOD, ECE_METHOD, LOSS_DROP_METHOD, LOSS_METHOD
+from visado.stats.proportions import PAIRED_METHOD, PROPORTION_METHOD
 
 MOST_PAIRS = 5
 
@@ -61,17 +65,25 @@ def _drops(reference: Choices, candidate: Choices) -> Estimates:
 
 
 _metric = partial(Metric, intervals=_intervals, drops=_drops)
+_share = partial(_metric, method=PROPORTION_METHOD, drop_method=PAIRED_METHOD, version=2)
+_drawn = partial(_metric, method=BOOTSTRAP_METHOD, drop_method=PAIRED_BOOTSTRAP_METHOD, version=2)
+_averaged = partial(
+    _drawn,
+    method=f"{BOOTSTRAP_METHOD}, never tighter than Clopper-Pearson's with the classes weighted equally",
+    drop_method=f"{PAIRED_BOOTSTRAP_METHOD}, never tighter than Tango's with the classes weighted equally",
+)
 _loss = partial(_metric, higher_is_better=False, reads="values")
+_log_loss = partial(_loss, method=LOSS_METHOD, drop_method=LOSS_DROP_METHOD, version=2)
 
 CLASS_METRICS = by_name(
-    _metric("accuracy", "Accuracy", one_label="any"),
-    _metric("balanced_accuracy", "Balanced accuracy"),
-    _metric("macro_f1", "Macro-F1"),
-    _metric("mcc", "Matthews correlation coefficient", bounds=(-1, 1)),
-    _metric("kappa", "Cohen's kappa, unweighted", bounds=(-1, 1)),
-    _loss("cross_entropy", "Cross-entropy", bounds=(0, math.inf), one_label="any"),
-    _loss("ece", "Expected calibration error"),
-    _metric("recall", "Recall", per_class=True),
-    _metric("precision", "Precision", per_class=True),
-    _metric("f1", "F1 score", per_class=True),
+    _share("accuracy", "Accuracy", one_label="any"),
+    _averaged("balanced_accuracy", "Balanced accuracy"),
+    _averaged("macro_f1", "Macro-F1"),
+    _drawn("mcc", "Matthews correlation coefficient", bounds=(-1, 1)),
+    _drawn("kappa", "Cohen's kappa, unweighted", bounds=(-1, 1)),
+    _log_loss("cross_entropy", "Cross-entropy", bounds=(0, math.inf), one_label="any"),
+    _loss("ece", "Expected calibration error", method=ECE_METHOD, drop_method=ECE_DROP_METHOD),
+    _share("recall", "Recall", per_class=True),
+    _drawn("precision", "Precision", per_class=True, method=PROPORTION_METHOD),
+    _drawn("f1", "F1 score", per_class=True, method=F1_METHOD),
 )

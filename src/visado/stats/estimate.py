@@ -16,6 +16,26 @@ class Estimate(NamedTuple):
     low: float
     high: float
 
+    @property
+    def effective_size(self) -> float | None:
+        """The number of independent cases that the interval was computed for, where its method has one."""
+        return None
+
+    def at_size(self, size: float | None) -> "Estimate":
+        sized = _Sized(*self)
+        sized.size = None if size is None else float(size)
+        return sized
+
+
+class _Sized(Estimate):
+    """It still unpacks as three numbers."""
+
+    size: float | None = None
+
+    @property
+    def effective_size(self) -> float | None:
+        return self.size
+
 
 UNDEFINED = Estimate(math.nan, math.nan, math.nan)
 
@@ -27,6 +47,7 @@ class Sampling:
     confidence: float = 0.95
     seed: int = 42
     clusters: np.ndarray | None = None
+    draws: int = 10_000  # Of a bootstrap.
 
     def select(self, mask_or_indices: np.ndarray) -> "Sampling":
         """The same settings for a subset of the cases."""
@@ -67,6 +88,25 @@ def bounded(value: float, low: float, high: float) -> Estimate:
 def cluster_size(codes: np.ndarray) -> float:
     """The size of the cluster that the average case belongs to."""
     return float(np.square(np.bincount(codes)).sum() / len(codes))
+
+
+def worth(codes: np.ndarray) -> float:
+    """How many clusters of typical size the cases make: Kish's count."""
+    return len(codes) / cluster_size(codes)
+
+
+def beta_floor(share: float, variance: float, clusters: float, confidence: float) -> float:
+    """The lower bound of a figure between 0 and 1, once an imagined cluster scores 0.
+
+    The real clusters keep a Beta(clusters, 1) share of the weight, and a beta distribution is fitted to the
+    mean and variance of the product. For a figure of 1 this is Clopper-Pearson with no miss.
+    """
+    if share <= 0:
+        return 0.0
+    mean = share * clusters / (clusters + 1)
+    spread = (variance + (share / (clusters + 1)) ** 2) * clusters / (clusters + 2)
+    size = mean * (1 - mean) / spread - 1
+    return float(special.betaincinv(mean * size, (1 - mean) * size, tail(confidence))) if size > 0 else 0.0
 
 
 def score_margin(variance: float, step: float, confidence: float) -> float:

@@ -6,7 +6,9 @@ from functools import cached_property, partial
 import numpy as np
 
 from visado.stats import binary, ranking
+from visado.stats.bootstrap import BOOTSTRAP_METHOD, PAIRED_BOOTSTRAP_METHOD
 from visado.stats.metric import Estimates, Metric, Sample, Support, by_name
+from visado.stats.proportions import PAIRED_METHOD, PROPORTION_METHOD
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,16 +69,20 @@ def _auc_drop(reference: Flags, candidate: Flags) -> Estimates:
     return {("auc", None): drop}
 
 
-_counted = partial(Metric, intervals=_of_counts, drops=_drops_of_counts)
+_counted = partial(Metric, intervals=_of_counts, drops=_drops_of_counts, version=2)
+_share = partial(_counted, method=PROPORTION_METHOD, drop_method=PAIRED_METHOD)
+_drawn = partial(_counted, method=BOOTSTRAP_METHOD, drop_method=PAIRED_BOOTSTRAP_METHOD)
+_predictive = partial(_drawn, method=f"{PROPORTION_METHOD}. At a stated prevalence, {BOOTSTRAP_METHOD}")
+_ranked = partial(Metric, reads="ranks", method=ranking.AUC_METHOD, drop_method=ranking.AUC_DROP_METHOD)
 
 FLAG_METRICS = by_name(
-    _counted("sensitivity", "Sensitivity", one_label="positive"),
-    _counted("specificity", "Specificity", one_label="negative"),
-    _counted("ppv", "Positive predictive value"),
-    _counted("npv", "Negative predictive value"),
-    _counted("accuracy", "Accuracy", one_label="any"),
-    _counted("f1", "F1 score"),
-    _counted("mcc", "Matthews correlation coefficient", bounds=(-1, 1)),
-    _counted("youden_j", "Youden's J", bounds=(-1, 1)),
-    Metric("auc", "Area under the ROC curve", _auc, _auc_drop, reads="ranks"),
+    _share("sensitivity", "Sensitivity", one_label="positive"),
+    _share("specificity", "Specificity", one_label="negative"),
+    _predictive("ppv", "Positive predictive value"),
+    _predictive("npv", "Negative predictive value"),
+    _share("accuracy", "Accuracy", one_label="any"),
+    _drawn("f1", "F1 score", method=binary.F1_METHOD),
+    _drawn("mcc", "Matthews correlation coefficient", bounds=(-1, 1)),
+    _drawn("youden_j", "Youden's J", bounds=(-1, 1)),
+    _ranked("auc", "Area under the ROC curve", _auc, _auc_drop),
 )

@@ -60,6 +60,8 @@ class Metric(Generic[S]):
     reads: Literal["decisions", "ranks", "values"] = "decisions"
     one_label: Literal["any", "positive", "negative"] | None = None  # The labels that have it on their own.
     version: int = 1  # Raised whenever its value, interval or drop changes for the same sample.
+    method: str = ""  # How its interval is made, so that a statistician can reproduce it.
+    drop_method: str = ""  # Likewise for its drop.
 
     def estimate(self, sample: S, class_name: str | None = None) -> Estimate:
         if self.intervals not in sample.computed:

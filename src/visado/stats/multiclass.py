@@ -3,7 +3,7 @@
 import numpy as np
 
 from visado.stats.binary import f1_from_jaccard
-from visado.stats.bootstrap import interval, resample, unchanged
+from visado.stats.bootstrap import interval, resample
 from visado.stats.estimate import UNDEFINED, Estimate, Sampling, bounded, ratio
 from visado.stats.probabilities import BINS, binned, cross_entropy, cross_entropy_rise, ece, ece_rise
 from visado.stats.proportions import paired_drop, proportion
@@ -74,13 +74,10 @@ def drops(
     before, after = (values(confusion(truth, predicted, n_classes)) for predicted in (reference, candidate))
     point = {key: before[key] - after[key] for key in before}
     was_right, is_right = reference == truth, candidate == truth
-    if np.array_equal(reference, candidate):
-        found = {key: unchanged(drop) for key, drop in point.items()}
-    else:
-        found = _resampled_drops(truth, reference, candidate, n_classes, point, sampling)
-        balanced = paired_drop(was_right, is_right, sampling, _balancing_weights(truth))
-        for name in _CLASS_AVERAGES:
-            found[name, None] = _no_tighter(found[name, None], balanced, lowest=-1.0)
+    found = _resampled_drops(truth, reference, candidate, n_classes, point, sampling)
+    balanced = paired_drop(was_right, is_right, sampling, _balancing_weights(truth))
+    for name in _CLASS_AVERAGES:
+        found[name, None] = _no_tighter(found[name, None], balanced, lowest=-1.0)
     found["accuracy", None] = paired_drop(was_right, is_right, sampling)
     found["cross_entropy", None] = cross_entropy_rise(truth, *both, sampling)
     found["ece", None] = ece_rise(truth, *both, sampling)

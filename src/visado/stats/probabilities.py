@@ -9,6 +9,20 @@ from visado.stats.samples import variance_of_mean
 
 BINS = 15
 _ROWS_AT_ONCE = 1024
+_MARGIN = "the margin h + sqrt(h² + z²V), where V is the cluster-robust variance"
+LOSS_METHOD = (
+    f"{_MARGIN} and h = z²L / 2n, for n effective groups and a rare loss L: the largest of the worst seen, "
+    "the mean loss of the classes not chosen, and ln(groups x classes)"
+)
+LOSS_DROP_METHOD = f"on the paired differences, {LOSS_METHOD}"
+ECE_METHOD = (
+    f"the top class in {BINS} equal bins, with {_MARGIN} under the worst signs of the bins' gaps and "
+    "h = z² / 2n, for n effective groups. The lower bound also gives up the sum of the bins' expected noise"
+)
+ECE_DROP_METHOD = (
+    "the difference of the two models' opposite bounds, capped by the upper bound of the summed differences "
+    "between their bins"
+)
 
 
 def cross_entropy(truth: np.ndarray, probabilities: np.ndarray, sampling: Sampling) -> Estimate:
@@ -19,11 +33,9 @@ def cross_entropy(truth: np.ndarray, probabilities: np.ndarray, sampling: Sampli
 def cross_entropy_rise(
     truth: np.ndarray, reference: np.ndarray, candidate: np.ndarray, sampling: Sampling
 ) -> Estimate:
-    """Candidate minus reference. Models that are close on every class leave less room for a rare loss."""
-    blocks = (slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(truth), _ROWS_AT_ONCE))
-    apart = max(np.abs(_surprise(candidate[rows]) - _surprise(reference[rows])).max() for rows in blocks)
-    unseen = np.clip(apart, math.log(reference.shape[1]), _rare_loss(reference, sampling))
-    return _mean_loss(_losses(truth, candidate) - _losses(truth, reference), float(unseen), sampling)
+    """Candidate minus reference. However alike they are on the sample, one may yet err on its own."""
+    unseen = max(_rare_loss(each, sampling) for each in (reference, candidate))
+    return _mean_loss(_losses(truth, candidate) - _losses(truth, reference), unseen, sampling)
 
 
 def ece(truth: np.ndarray, probabilities: np.ndarray, sampling: Sampling) -> Estimate:
@@ -61,9 +73,17 @@ def _surprise(probabilities: np.ndarray) -> np.ndarray:
 
 
 def _rare_loss(probabilities: np.ndarray, sampling: Sampling) -> float:
-    """The loss of an outcome too unlikely for a sample of this size to show: 1 in clusters x classes."""
+    """What an error that the sample does not show would cost.
+
+    That is the mean loss of the classes that the model did not choose, and at least that of an outcome
+    too unlikely for a sample of this size: 1 in clusters x classes.
+    """
     cases, classes = probabilities.shape
-    return math.log((sampling.codes(cases).max() + 1) * classes)
+    blocks = (_surprise(probabilities[at : at + _ROWS_AT_ONCE]) for at in range(0, cases, _ROWS_AT_ONCE))
+    unchosen = sum(block.sum(dtype=float) - block.min(axis=1).sum(dtype=float) for block in blocks)
+    return max(
+        unchosen / (cases * max(classes - 1, 1)), math.log((sampling.codes(cases).max() + 1) * classes)
+    )
 
 
 def _mean_loss(losses: np.ndarray, unseen: float, sampling: Sampling) -> Estimate:

@@ -7,6 +7,14 @@ from scipy import special
 
 from visado.stats.estimate import UNDEFINED, Estimate, Sampling, bounded, tail, z_score
 
+_AT_SIZE = (
+    "at the effective sample size, which is the number of cases over the design effect of their groups "
+    "(never under 1, and measured with one imagined, wholly wrong group of size Σm³ / Σm² added to those of "
+    "sizes m)"
+)
+PROPORTION_METHOD = f"Clopper-Pearson's interval {_AT_SIZE}. Without groups it equals R's binom.test"
+PAIRED_METHOD = f"Tango's score interval for paired proportions {_AT_SIZE}"
+
 
 def clopper_pearson(hits: float, total: float, confidence: float) -> Estimate:
     """The exact binomial interval. The counts may be fractions, for an effective sample size."""
@@ -15,7 +23,7 @@ def clopper_pearson(hits: float, total: float, confidence: float) -> Estimate:
     misses = total - hits
     low = special.betaincinv(hits, misses + 1, tail(confidence)) if hits > 0 else 0.0
     high = special.betaincinv(hits + 1, misses, 1 - tail(confidence)) if misses > 0 else 1.0
-    return bounded(hits / total, low, high)
+    return bounded(hits / total, low, high).at_size(total)
 
 
 def proportion(hits: np.ndarray, sampling: Sampling, weights: np.ndarray | None = None) -> Estimate:
@@ -27,7 +35,7 @@ def proportion(hits: np.ndarray, sampling: Sampling, weights: np.ndarray | None 
     if size == len(hits) and weights is None:
         return clopper_pearson(int(np.count_nonzero(hits)), len(hits), sampling.confidence)
     _, low, high = clopper_pearson(share * size, size, sampling.confidence)
-    return bounded(share, low, high)
+    return bounded(share, low, high).at_size(size)
 
 
 def paired_drop(
@@ -41,8 +49,9 @@ def paired_drop(
         return UNDEFINED
     change = np.subtract(reference_hits, candidate_hits, dtype=float)
     drop, lost, gained = (float(np.average(x, weights=weights)) for x in (change, change > 0, change < 0))
-    reach = z_score(sampling.confidence) ** 2 / _effective_size(change - drop, sampling, weights)
-    return bounded(drop, -_tango_high(gained, lost, reach), _tango_high(lost, gained, reach))
+    size = _effective_size(change - drop, sampling, weights)
+    reach = z_score(sampling.confidence) ** 2 / size
+    return bounded(drop, -_tango_high(gained, lost, reach), _tango_high(lost, gained, reach)).at_size(size)
 
 
 def _effective_size(residuals: np.ndarray, sampling: Sampling, weights: np.ndarray | None) -> float:
@@ -56,7 +65,9 @@ def _effective_size(residuals: np.ndarray, sampling: Sampling, weights: np.ndarr
         return size
     residuals = residuals * weights
     # Few errors say little about how errors cluster, so one wholly wrong cluster is imagined beside them.
-    imagined = np.square(np.bincount(codes, weights)).sum() / size
+    # It has the size of those that carry the variance, where each weighs as the square of its size.
+    sizes = np.bincount(codes, weights)
+    imagined = np.average(sizes, weights=np.square(sizes))
     clustered = np.square(np.bincount(codes, residuals)).sum() + imagined**2
     independent = np.square(residuals).sum() + imagined
     return size / max(1.0, float(clustered / independent))

@@ -5,7 +5,19 @@ import math
 import numpy as np
 from scipy import special
 
-from visado.stats.estimate import UNDEFINED, Estimate, Sampling, bounded, cluster_size, score_margin, tail
+from visado.stats.estimate import UNDEFINED, Estimate, Sampling, beta_floor, bounded, score_margin, worth
+
+_VARIANCE = "DeLong's variance, or Obuchowski's for groups where that is larger"
+_SIZE = "n is the effective number of groups in the scarcer class"
+AUC_METHOD = (
+    "percentiles of a beta distribution fitted to the mean and variance of AUC x Beta(n, 1), and of "
+    f"(1 - AUC) x Beta(n, 1) for the upper bound, where {_SIZE} and the AUC has {_VARIANCE}. "
+    "It is wider than the normal interval of pROC's ci.auc"
+)
+AUC_DROP_METHOD = (
+    f"the margin h + sqrt(h² + z²V), with h = z² / 2n, where {_SIZE} and V is, for the paired "
+    f"difference, {_VARIANCE}"
+)
 
 
 def auc_value(truth: np.ndarray, scores: np.ndarray) -> float:
@@ -22,8 +34,9 @@ def auc(truth: np.ndarray, scores: np.ndarray, sampling: Sampling) -> Estimate:
     placements, codes = _placements(truth, scores), sampling.codes(len(truth))
     area = float(placements[truth].mean())
     variance, clusters = _variance(truth, placements - area, codes), _fewest_clusters(truth, codes)
-    low = _lower_bound(area, variance, clusters, sampling.confidence)
-    return bounded(area, low, 1 - _lower_bound(1 - area, variance, clusters, sampling.confidence))
+    low = beta_floor(area, variance, clusters, sampling.confidence)
+    high = 1 - beta_floor(1 - area, variance, clusters, sampling.confidence)
+    return bounded(area, low, high).at_size(clusters)
 
 
 def auc_difference(
@@ -40,7 +53,7 @@ def auc_difference(
     # A tiny sample can show no variance at all; z is capped where a sign test would put it.
     z = abs(difference) / math.sqrt(max(variance, difference**2 / clusters)) if difference else 0.0
     estimate = bounded(difference, max(-1.0, difference - margin), min(1.0, difference + margin))
-    return estimate, float(2 * special.ndtr(-z))
+    return estimate.at_size(clusters), float(2 * special.ndtr(-z))
 
 
 def roc_points(truth: np.ndarray, scores: np.ndarray, limit: int = 120) -> tuple[np.ndarray, np.ndarray]:
@@ -96,18 +109,4 @@ def _bessel(count: int | np.integer) -> float:
 
 def _fewest_clusters(truth: np.ndarray, codes: np.ndarray) -> float:
     """How many clusters of typical size the scarcer class has."""
-    return min(int(side.sum()) / cluster_size(codes[side]) for side in (truth, ~truth))
-
-
-def _lower_bound(area: float, variance: float, clusters: float, confidence: float) -> float:
-    """The bound once an imagined cluster of the scarcer class is ranked wholly wrong.
-
-    The real clusters keep a Beta(clusters, 1) share of the weight, and a beta distribution is fitted to the
-    mean and variance of the product. At perfect separation this is Clopper-Pearson with no miss.
-    """
-    if area <= 0:
-        return 0.0
-    mean = area * clusters / (clusters + 1)
-    spread = (variance + (area / (clusters + 1)) ** 2) * clusters / (clusters + 2)
-    size = mean * (1 - mean) / spread - 1
-    return float(special.betaincinv(mean * size, (1 - mean) * size, tail(confidence))) if size > 0 else 0.0
+    return min(worth(codes[side]) for side in (truth, ~truth))

@@ -149,10 +149,12 @@ def test_drops_are_paired():
     assert found["mcc"][1:] == pytest.approx(expected, abs=0.003)
 
 
-def test_models_that_decide_alike_have_no_resampled_drop():
-    truth, predicted = cases_of((40, 5, 3, 52))
+def test_models_that_decide_alike_may_still_differ_on_unseen_positives():
+    truth, predicted = cases_of((20, 0, 0, 980))
     found = binary.drops(truth, predicted, predicted.copy(), Sampling())
-    assert {name for name in found if found[name] == (0, 0, 0)} == {"ppv", "npv", "f1", "mcc", "youden_j"}
+    assert all(drop.low < drop.value == 0 < drop.high for drop in found.values())
+    assert found["youden_j"].high == pytest.approx(clopper_pearson(0, 20, 0.95).high, abs=0.005)
+    assert min(found["mcc"].high, found["f1"].high) > 0.08
 
 
 def test_one_gain_does_not_rule_out_losses():

@@ -176,11 +176,21 @@ def test_identical_eyes_count_as_one():
         np.testing.assert_allclose(list(twice.values()), list(once.values()), atol=0.008)
 
 
-def test_models_that_decide_alike_have_no_resampled_drop():
+def test_models_that_decide_alike_may_still_differ_on_unseen_cases():
     truth, reference = classifier(200, 3)
-    found = multiclass.drops(truth, reference, 0.9 * reference + 0.1 / 3, Sampling())
-    per_class = [(name, index) for name in ("precision", "f1") for index in range(3)]
-    assert {key for key in found if found[key] == (0, 0, 0)} == {*RESAMPLED, *per_class}
+    found = multiclass.drops(truth, reference, reference.copy(), Sampling())
+    assert all(drop.low < drop.value == 0 < drop.high for drop in found.values())
+
+
+def test_a_confident_model_pays_dearly_for_an_error_that_the_sample_lacks():
+    truth = np.arange(100) % 2
+    confident = np.where(np.eye(2)[truth], 1 - 1e-9, 1e-9)
+    three_percent_wrong = -0.03 * np.log(1e-9)
+    assert (
+        multiclass.estimates(truth, confident, Sampling())["cross_entropy", None].high > three_percent_wrong
+    )
+    found = multiclass.drops(truth, confident, confident, Sampling())
+    assert found["cross_entropy", None].high > three_percent_wrong
 
 
 def test_one_gain_does_not_rule_out_losses_in_a_rare_class():

@@ -135,7 +135,7 @@ def test_no_number_settles_it(found, is_proportion):
 
 
 def test_the_exact_false_pass_rate_of_a_paired_drop():
-    total, lost, gained = 1000, 0.0285, 0.005  # the coverage simulation's drop in sensitivity
+    total, lost, gained = 1000, 0.0285, 0.005
     outcomes = [(b, c, total - b - c) for b in range(60) for c in range(20)]
     passed = [paired_drop(*pairs_of(b, c, total), Sampling()).high <= lost - gained for b, c, _ in outcomes]
     rate = stats.multinomial.pmf(outcomes, total, [lost, gained, 1 - lost - gained])[passed].sum()

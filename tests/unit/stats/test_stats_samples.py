@@ -3,8 +3,6 @@ import math
 import numpy as np
 import pytest
 import statsmodels.api as sm
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import stats
 
 from visado.stats import samples
@@ -13,65 +11,61 @@ from visado.stats.estimate import Sampling
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
-@given(st.lists(st.integers(1, 1000), min_size=2, max_size=50, unique=True).map(np.array))
-def test_mean_and_variation_match_scipy(values):
-    expected = values.mean(), *stats.ttest_1samp(values, 0).confidence_interval(0.9)
-    assert samples.mean(values, Sampling(0.9)) == pytest.approx(expected)
-    assert samples.variation(values) == pytest.approx(stats.variation(values, ddof=1))
+@pytest.mark.parametrize("size", [20, 50, 200])
+def test_a_bounded_mean_has_gaffkes_bounds(size):
+    random = np.random.RandomState(size)
+    values = random.beta(8, 1, size)
+    weights = random.dirichlet(np.ones(size + 1), 40_000)
+    low, high = (np.quantile(weights @ np.append(values, end), q) for end, q in ((0, 0.025), (1, 0.975)))
+    found = samples.mean(values, Sampling(), (0, 1))
+    assert found[:2] == pytest.approx((values.mean(), low), abs=0.004)
+    assert high - 0.001 < found.high < high + 0.02
 
 
-def test_a_clustered_mean_matches_statsmodels():
+@pytest.mark.parametrize(("hits", "size"), [(20, 20), (18, 20), (171, 195)])
+def test_a_mean_of_noughts_and_ones_is_near_clopper_pearson(hits, size):
+    found = samples.mean(np.arange(size) < hits, Sampling(), (0, 1))
+    assert found.low == pytest.approx(stats.binomtest(hits, size).proportion_ci().low, abs=0.003)
+
+
+def test_a_large_clustered_mean_is_a_little_wider_than_statsmodels():
     random = np.random.RandomState(0)
-    clusters = random.randint(20, size=100)
-    values = random.standard_normal(20)[clusters] + random.standard_normal(100)
-    fit = sm.OLS(values, np.ones(100)).fit(cov_type="cluster", cov_kwds={"groups": clusters}, use_t=True)
-    assert samples.mean(values, Sampling(clusters=clusters))[1:] == pytest.approx(fit.conf_int()[0])
+    clusters = random.randint(5000, size=20_000)
+    values = random.standard_normal(5000)[clusters] + random.standard_normal(20_000)
+    fit = sm.OLS(values, np.ones(20_000)).fit(cov_type="cluster", cov_kwds={"groups": clusters})
+    found = samples.mean(values, Sampling(clusters=clusters))
+    assert 1 < (found.high - found.low) / np.diff(fit.conf_int()[0]).item() < 1.2
 
 
-def test_one_value_or_one_cluster_has_no_bounds():
+def test_copies_within_a_cluster_add_nothing():
+    values = np.random.RandomState(0).lognormal(size=30)
+    copied = samples.mean(values.repeat(4), Sampling(clusters=np.arange(120) // 4), (0, math.inf))
+    assert copied == pytest.approx(samples.mean(values, Sampling(), (0, math.inf)))
+    assert copied.effective_size == 30
+
+
+def test_an_unbounded_mean_allows_for_a_long_tail():
+    random, true = np.random.RandomState(0), math.exp(1.25**2 / 2)
+    studies = random.lognormal(0, 1.25, (1000, 20))
+    assert np.mean([samples.mean(x, Sampling(), (0, math.inf)).high <= true for x in studies]) < 0.025
+    assert np.mean(stats.ttest_1samp(studies, 0, axis=1).confidence_interval().high <= true) > 0.1
+
+
+def test_one_cluster_gives_no_bound_towards_an_open_end():
     for values, sampling in (([3.0], Sampling()), ([2.0, 4.0], Sampling(clusters=np.array([7, 7])))):
         assert samples.mean(np.array(values), sampling) == pytest.approx((3, math.nan, math.nan), nan_ok=True)
 
 
-def test_equal_values_still_have_a_margin():
-    assert samples.mean(np.ones(10), Sampling()).low == pytest.approx(
-        stats.binomtest(10, 10).proportion_ci().low
-    )
+@pytest.mark.parametrize("value", [0, 0.1, 7])
+def test_equal_values_still_have_a_margin(value):
+    assert samples.mean(np.full(10, value), Sampling(), (0, math.inf)).high > 1.2 * value
 
 
 @pytest.mark.parametrize("values", [[], [1.0, math.nan, 2.0], [1.0, math.inf]])
 def test_missing_values_are_undefined(values):
-    values = np.array(values)
-    found = [
-        *samples.mean(values, Sampling()),
-        *samples.quantile(values, 0.5, 0.95),
-        samples.variation(values),
-    ]
-    assert np.isnan(found).all()
+    assert np.isnan([*samples.mean(np.array(values), Sampling()), samples.variation(np.array(values))]).all()
 
 
-def test_variation_needs_two_values_and_a_mean():
+def test_variation_matches_scipy_and_needs_two_values_and_a_mean():
+    assert samples.variation(np.array([1, 4, 9])) == pytest.approx(stats.variation([1, 4, 9], ddof=1))
     assert np.isnan([samples.variation(np.array([0.4])), samples.variation(np.zeros(3))]).all()
-
-
-@given(st.integers(2, 500), st.sampled_from([0.05, 0.5, 0.95, 0.99]))
-def test_quantile_bounds_match_scipy(size, q):
-    values = np.random.RandomState(size).lognormal(size=size)
-    expected = np.quantile(values, q), *stats.quantile_test(values, p=q).confidence_interval(0.95)
-    assert samples.quantile(values, q, 0.95) == pytest.approx(expected, nan_ok=True)
-
-
-@pytest.mark.parametrize(("q", "needed"), [(0.5, 6), (0.95, 72), (0.99, 368)])
-def test_timings_needed_are_just_enough(q, needed):
-    assert samples.timings_needed(q, 0.95) == needed
-    assert samples.quantile(np.arange(needed), q, 0.95).high == needed - 1
-    assert math.isnan(samples.quantile(np.arange(needed - 1), q, 0.95).high)
-
-
-def test_a_slowdown_survives_drift_and_spikes():
-    random = np.random.RandomState(0)
-    reference, candidate = np.linspace(10, 30, 80) * random.lognormal(0, 0.02, (2, 80)) * [[1], [1.2]]
-    candidate[::10] *= 20
-    reference[3::20] *= 20
-    found = samples.paired_ratio(candidate, reference, 0.95)
-    assert 1.17 < found.low < 1.2 < found.high < 1.23

@@ -25,6 +25,8 @@ from visado.plan.schema import Plan
 from visado.plan.validate import require_images, require_model
 from visado.stats.estimate import Sampling
 from visado.stats.metric import Support
+from visado.stats.proportions import PROPORTION_METHOD
+from visado.stats.samples import MEAN_METHOD
 from visado.tasks.registry import task_of
 
 NAMES = {"lime": "LIME", "shap": "SHAP", "grad-cam": "Grad-CAM"}
@@ -32,7 +34,8 @@ SAMPLES_PER_SUPERPIXEL = 4  # Samples come in complementary pairs, and the fit n
 SHOWN_PER_LABEL, MOST_SHOWN, MOST_ERRORS_SHOWN = 2, 12, 4
 METHOD = (
     "Explanations are made on a seeded sample that takes each label in turn. Each figure is a mean over the "
-    "images, with Student's interval, or Clopper-Pearson's for pointing. A constant or undefined map counts "
+    f"images. Pointing has {PROPORTION_METHOD}. The others have {MEAN_METHOD}. "
+    "A constant or undefined map counts "
     "as the worst value. Faithfulness is the score left after hiding random regions minus the score left "
     "after hiding the top ones, averaged from 10% to 50% of the area."
 )
@@ -57,6 +60,7 @@ class Explained(Observation):
 class ExplanationsCheck(Check):
     question = "What does the model look at, and can the explanation be believed?"
     experiments = "visado.suite.test_explanations"
+    version = 2
     cost = 5
     needs_outputs = False
 

@@ -1,0 +1,59 @@
+"""The stored results, and the table that docs/methods.md shows of them."""
+
+import json
+import re
+from pathlib import Path
+
+from benchmarks.false_passes.populations import POPULATIONS
+from benchmarks.false_passes.simulation import cell_name
+
+RESULTS = Path(__file__).with_name("results")
+DOCS = Path(__file__).parents[2] / "docs" / "methods.md"
+HEAD = "| Family | Figure | Worst cell | Studies | False passes | Power there | Gap |\n"
+LIMITS_HEAD = "| Family | Figure most misled | What the sample may miss | Studies | False passes |\n"
+
+
+def save(family, outcomes, limits):
+    population = POPULATIONS[family]
+    easiest = cell_name(*population.easiest)
+    figures = {
+        name: _stored(max(cells, key=lambda cell: (cell.false_passes, cell.power)))
+        | {
+            "gap": next(float(f"{cell.gap:.2g}") for cell in cells if cell.cell == easiest),
+            "version": population.figures[name].version,
+        }
+        for name, cells in outcomes.items()
+    }
+    stored = {"figures": figures, "limits": [{"figure": name, **_stored(cell)} for name, cell in limits]}
+    (RESULTS / f"{family}.json").write_text(json.dumps(stored, indent=1) + "\n", encoding="utf-8")
+
+
+def _stored(outcome):
+    return {key: value for key, value in outcome._asdict().items() if key != "gap"}
+
+
+def load(family):
+    path = RESULTS / f"{family}.json"
+    return json.loads(path.read_text(encoding="utf-8")) if path.exists() else {"figures": {}, "limits": []}
+
+
+def documented():
+    """The text of the page, with its two tables made from the stored results."""
+    worst, limits = [], []
+    for family in POPULATIONS:
+        stored = load(family)
+        worst += [
+            f"{_row(family, name, row)} {row['power']:.0%} | {row['gap']:g} |\n"
+            for name, row in stored["figures"].items()
+        ]
+        limits += [_row(family, row["figure"], row) + "\n" for row in stored["limits"]]
+    return _with_rows(_with_rows(DOCS.read_text(encoding="utf-8"), HEAD, worst), LIMITS_HEAD, limits)
+
+
+def _row(family, name, row):
+    return f"| {family} | `{name}` | {row['cell']} | {row['studies']:,} | {row['false_passes']:.1%} |"
+
+
+def _with_rows(page, head, rows):
+    table = head + "|---" * (head.count("|") - 1) + "|\n" + "".join(rows)
+    return re.sub(re.escape(head) + r"(\|.*\n)*", lambda _: table, page)
