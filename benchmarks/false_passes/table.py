@@ -25,6 +25,7 @@ def save(family, outcomes, limits):
         for name, cells in outcomes.items()
     }
     stored = {"figures": figures, "limits": [{"figure": name, **_stored(cell)} for name, cell in limits]}
+    RESULTS.mkdir(exist_ok=True)
     (RESULTS / f"{family}.json").write_text(json.dumps(stored, indent=1) + "\n", encoding="utf-8")
 
 

@@ -18,6 +18,7 @@ from visado.inference.passes import Source
 from visado.plan.schema import Plan
 from visado.stats.metric import Support
 from visado.stats.proportions import proportion
+from visado.stats.ranking import AUC_METHOD
 from visado.tasks import flagging
 from visado.tasks.flagging import Screen
 
@@ -78,7 +79,7 @@ class CalibrationCheck(TuningCheck):
                 display.records_table("The whole rule", wholes, "On the gradable cases."),
             ],
             charts=[display.roc_chart("ROC per class", alt, curves)],
-            methods=[flagging.METHOD, *calibration_method(rule)],
+            methods=[flagging.METHOD, f"Bounds of class_auc: {AUC_METHOD}.", *calibration_method(rule)],
             limitations=tau_notes(store, self.rule),
         )
 

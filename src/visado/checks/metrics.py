@@ -30,6 +30,7 @@ COVERAGE = "coverage"
 class MetricsCheck(QuestionCheck):
     question = "Is the model accurate enough?"
     experiments = "visado.suite.test_metrics"
+    version = 2
     needs_unseen_data = True
     telling = 2
 

@@ -37,9 +37,12 @@ class Figure(Interval):
     counts: dict[str, int] | None = None
     tau: dict[str, float] | None = None
     support: Support | None = None
+    effective_size: Real = None  # The independent cases that its interval counts, where its method says.
     detail: str | None = None  # The line under a failure: where the errors are, or why it is undefined.
     doubt: str | None = None  # Why it is INCONCLUSIVE even if its interval is inside the limit.
-    needs: str | None = None  # A figure of the same gate and slice that must pass on its bound too.
+    needs: str | None = (
+        None  # Only in verdicts of the first release, where a drop could lean on the flip rate.
+    )
     at_floor: bool = False  # A tau that could not go lower: recorded, but not judged.
     best_case: bool = False  # The run was cut short, and every unseen image is counted as right.
 

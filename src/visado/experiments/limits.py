@@ -34,6 +34,7 @@ class Limit:
         store, entry = self._store, self._entry
         if isinstance(value, Estimate):
             about |= {"estimate": value.value, "low": value.low, "high": value.high}
+            about.setdefault("effective_size", value.effective_size)
         else:
             about |= {"estimate": value, "exact": True}
         about = checks_of(store.plan)[entry.gate].about(store, entry.metric, entry.slice) | about

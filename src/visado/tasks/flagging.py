@@ -21,10 +21,7 @@ from visado.stats.metric import Metric
 from visado.tasks import flag_exhibits
 from visado.tasks.question import Answers, Material, Question
 
-METHOD = (
-    "Proportions and F1 have Clopper-Pearson intervals, AUC has DeLong's, and MCC and Youden's J have seeded "
-    "bootstrap intervals. Images of one group, and byte-identical images, count as one cluster."
-)
+METHOD = "Images of one group, and byte-identical images, count as one group in every interval."
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,6 +14,7 @@ from visado.verdict.flow import case_flows
 from visado.verdict.judge import figure_in, judge, unmeasured
 from visado.verdict.ledger import Ledger
 from visado.verdict.limitations import limitations
+from visado.verdict.methods import interval_methods
 from visado.verdict.overview import overview
 from visado.verdict.statuses import worst_status
 
@@ -39,6 +40,7 @@ def assemble(store: Store, ledger: Ledger, provenance: Provenance) -> Evidence:
     verdict = worst_status(statuses)
     experiments, across = [_experiment(store, ledger, gate) for gate in gates], overview(store, provenance)
     limits = [*limitations(store, judged), *(x for part in [across, *experiments] for x in part.limitations)]
+    methods = (method for part in experiments for method in part.methods)
     return Evidence(
         verdict=verdict,
         summary=messages.summarise(verdict, judged, problems),
@@ -53,7 +55,7 @@ def assemble(store: Store, ledger: Ledger, provenance: Provenance) -> Evidence:
         overview=across,
         experiments=experiments,
         statements=plan.evidence.model_dump(),
-        methods=list(dict.fromkeys(method for part in experiments for method in part.methods)),
+        methods=[*dict.fromkeys(methods), *interval_methods(plan, judged, experiments)],
         limitations=list(dict.fromkeys(limits)),
         provenance=provenance,
     )
@@ -63,7 +65,7 @@ def _result(store: Store, ledger: Ledger, entry: Entry) -> Result:
     """As it was recorded. A PASS that leant on another entry stands only if that one was recorded too."""
     if (result := ledger.results.get(entry)) is None:
         return unmeasured(store.plan, entry, ledger.errors.get(entry.gate, NOT_RUN))
-    if result.status != "PASS" or not (result.needs or result.basis == "apparent"):
+    if result.status != "PASS" or result.basis != "apparent":
         return result
     recorded = ledger.results
     return judge(store, entry, figure_in(result), lambda e: figure_in(recorded[e]) if e in recorded else None)

@@ -7,7 +7,7 @@ from visado.checks.check import Check, checks_of
 from visado.evidence.records import Result
 from visado.evidence.store import Store
 from visado.exhibits.parts import Figure
-from visado.experiments.entries import REPORT, Entry, entries_of, sliced
+from visado.experiments.entries import REPORT, Entry, entries_of
 from visado.plan.schema import Plan
 from visado.stats.estimate import Estimate
 from visado.stats.planning import cases_to_settle
@@ -18,7 +18,6 @@ APPARENT = (
     "the figure is apparent, since the dataset is not a test set, or the rule has values that were "
     "fitted or swept on it. Gate the same rule and figure on a test dataset, or by cross_validation"
 )
-NEEDS_FLIP_RATE = "no decision flips, so the drop rests on flip_rate, which needs a `max` and must pass too"
 
 Figures = Callable[[Entry], Figure | None]  # Those of the other entries, which may vouch for this one.
 
@@ -46,9 +45,7 @@ def unmeasured(plan: Plan, entry: Entry, why: str) -> Result:
 def figure_in(result: Result) -> Figure:
     """As its experiment gave it, without the doubts that other entries raised."""
     figure = Figure(**{name: getattr(result, name) for name in Figure.model_fields})
-    return (
-        figure.model_copy(update={"doubt": None}) if figure.doubt in (APPARENT, NEEDS_FLIP_RATE) else figure
-    )
+    return figure.model_copy(update={"doubt": None}) if figure.doubt == APPARENT else figure
 
 
 def method_of(plan: Plan, entry: Entry) -> str:
@@ -77,10 +74,6 @@ def _doubt(store: Store, gate: Check, entry: Entry, result: Result, others: Figu
         judged = (_against_limits(store.plan, e, figure) for e in entries if (figure := others(e)))
         return (other for other in judged if other.status == "PASS")
 
-    if result.needs and result.gate_on == "bound":
-        needed = sliced(store, gate, result.needs) if result.needs in gate.max else []
-        if not any(passing(other for other in needed if other.slice.part == entry.slice.part)):
-            return NEEDS_FLIP_RATE
     if gate.needs_unseen_data and result.basis == "apparent":
         own_limits = result.model_dump(include={"min", "max", "gate_on"})
         vouchers = (

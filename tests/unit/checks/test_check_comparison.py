@@ -5,7 +5,7 @@ import pytest
 from checking import checked
 from kit import save_colour_classifier
 
-DROPS = {"mcc_drop": 0.05, "sensitivity_drop": 0.05}
+DROPS = dict.fromkeys(["mcc_drop", "f1_drop", "youden_j_drop", "sensitivity_drop"], 0.02)
 
 
 def add_reference(project, name, scores):
@@ -16,19 +16,15 @@ def add_reference(project, name, scores):
     return {"check": "comparison", "against": name, "rule": "half"}
 
 
-def test_models_that_agree_everywhere_need_a_passing_ceiling_on_flip_rate(project):
-    project.add_counts(tp=100, fp=2, fn=1, tn=100)
-    gate = add_reference(project, "same", [0.9] * 100 + [0.1] + [0.8] * 2 + [0.1] * 100)
-    project.plan["gates"] = {
-        "alone": gate | {"max": DROPS},
-        "proven": gate | {"max": DROPS | {"flip_rate": 0.02}},
-        "unproven": gate | {"max": DROPS | {"flip_rate": 0.01}},
-        "floor": gate | {"max": DROPS, "min": {"flip_rate": 0}},
-    }
+@pytest.mark.parametrize(("positives", "expected"), [(20, "INCONCLUSIVE"), (500, "PASS")])
+def test_a_drop_with_no_flips_rests_on_the_scarcer_class(project, positives, expected):
+    project.add_counts(tp=positives, fp=0, fn=0, tn=1000 - positives)
+    gate = add_reference(project, "same", [0.9] * positives + [0.1] * (1000 - positives))
+    project.plan["gates"] = {"same": gate | {"max": DROPS | {"flip_rate": 0.01}}}
     run = checked(project)
-    for name in project.plan["gates"]:
-        expected = "PASS" if name == "proven" else "INCONCLUSIVE"
-        assert {run.entry(name, drop)["status"] for drop in DROPS} == {expected}
+    assert run.entry("same", "flip_rate")["status"] == "PASS"
+    assert {run.entry("same", drop)["status"] for drop in DROPS} == {expected}
+    assert run.entry("same", "sensitivity_drop")["effective_size"] == positives
 
 
 def test_newly_missed_positives_come_first(project):
@@ -75,7 +71,7 @@ def test_references_match_classes_by_name_and_are_ranked(project):
         "weak": {"path": "weak.onnx"},
         "permuted": {"path": "permuted.onnx", "classes": ["blue", "red", "green"]},
     }
-    limits = {"flip_rate": 0.1, "max_score_diff": 1e-5, "recall_drop": 0.3, "macro_f1_drop": 0.01}
+    limits = {"flip_rate": 0.1, "max_score_diff": 1e-5, "recall_drop": 0.3, "macro_f1_drop": 0.1}
     project.plan["gates"] = {
         name: {"check": "comparison", "against": name, "max": limits} for name in ("permuted", "weak")
     }

@@ -114,7 +114,7 @@ def spots(tmp_path):
 def test_shuffled_weights_fail_pointing_where_the_intact_model_passes(spots, method):
     gate = f'method = "{method}"\nimages = 10\nmin.pointing = 0.6'
     intact = measured(spots, gate)
-    assert intact["pointing"].low > 0.6 and intact["faithfulness"].low > 0.1
+    assert intact["pointing"].low > 0.6 and intact["faithfulness"].estimate > 0.3
     write_model(spots, np.random.default_rng(1).permutation(READS_SPOTS.ravel()).reshape(8, 2))
     assert measured(spots, gate)["pointing"].high < 0.6
 
@@ -128,7 +128,7 @@ def test_an_accurate_model_that_reads_a_watermark_is_exposed(tmp_path, method):
     answers = np.take(list(SPOTS), runner.store.outputs(Source("spots")).values.argmax(axis=1))
     assert (answers == runner.cases("spots").labels).all()
     found = figures(runner)
-    assert found["pointing"].estimate == 0 and found["faithfulness"].low > 0.1
+    assert found["pointing"].estimate == 0 and found["faithfulness"].estimate > 0.3
 
 
 @pytest.mark.parametrize("resize", ["stretch", "letterbox", "center-crop"])
@@ -139,8 +139,8 @@ def test_boxes_follow_the_resize(spots, resize):
 def test_stability_and_agreement_are_measured_only_when_asked_for(spots):
     assert set(measured(spots, "images = 2\nmin.faithfulness = 0")) == {"faithfulness", "pointing"}
     found = measured(spots, "images = 4\nmin = { stability = 0.8, agreement = 0.5 }")
-    assert 0.8 < found["stability"].low < found["stability"].estimate < 1
-    assert found["agreement"].low > 0.5 and "LIME with Grad-CAM" in found["agreement"].detail
+    assert found["stability"].low < 0 and 0.95 < found["stability"].estimate < 1  # Four prove little.
+    assert found["agreement"].estimate > 0.7 and "LIME with Grad-CAM" in found["agreement"].detail
 
 
 @pytest.mark.parametrize("method", ["lime", "shap", "grad-cam"])
@@ -157,11 +157,11 @@ def test_flat_maps_count_against_the_rest(spots):
     assert "2 of 4 images have a constant" in found["stability"].detail
 
 
-def test_copies_of_one_image_give_no_interval(spots):
+def test_copies_of_one_image_prove_nothing(spots):
     shutil.rmtree(spots / "images/green")
     for path in (spots / "images/red").iterdir():
         path.write_bytes((spots / "images/red/secret0.png").read_bytes())
-    assert measured(spots, "images = 4\nmin.faithfulness = 0", dataset="")["faithfulness"].low is None
+    assert measured(spots, "images = 4\nmin.faithfulness = 0", dataset="")["faithfulness"].low < -0.9
 
 
 def test_a_rare_label_is_sampled_as_often_as_a_common_one(spots):

@@ -10,7 +10,6 @@ import numpy as np
 from visado.checks.check import About
 from visado.checks.common import asking
 from visado.checks.common.bases import QuestionCheck
-from visado.checks.common.standing import doubting
 from visado.evidence.runner import Runner
 from visado.evidence.store import Store, derived
 from visado.exhibits import display
@@ -19,12 +18,12 @@ from visado.inference.passes import Source
 from visado.plan.schema import Plan
 from visado.stats.estimate import Sampling
 from visado.stats.metric import DROP, Sample, Support
+from visado.stats.proportions import PROPORTION_METHOD
 from visado.tasks.question import Answers, require_labels
 
 METHOD = (
-    "A drop is the reference's figure minus the candidate's, on the same images. Drops in a proportion have "
-    "Tango's score interval, and the others a paired bootstrap. Where no decision flips, a drop passes only "
-    "with the flip rate, on its exact bound."
+    "A drop is how much worse the candidate's figure is than the reference's, on the same images. "
+    f"The flip rate has {PROPORTION_METHOD}."
 )
 FLIP_RATE = "flip_rate"
 MOST_FLIPS_LISTED = 1000
@@ -60,6 +59,8 @@ class Pairing:
 
 
 class PairedCheck(QuestionCheck):
+    version = 2
+
     @property
     def needs_labels(self) -> bool:
         return any(figure.endswith(DROP) for figure in self.limited)
@@ -80,16 +81,9 @@ class PairedCheck(QuestionCheck):
 
     def about_pairing(self, store: Store, figure: str, pairing: Pairing) -> About:
         units = len(pairing.flipped)
-        if (metric := self.metric(figure, store.plan)) is None:
+        if self.metric(figure, store.plan) is None:
             return {"support": Support(units, proportion=True), "detail": pairing.detail}
-        agree = metric.reads == "decisions" and not pairing.flipped[pairing.judged].any()
-        about = {"support": Support(units), "detail": pairing.detail, "needs": FLIP_RATE if agree else None}
-        is_unbounded = (
-            metric.reads != "decisions" and pairing.after.material.cohort.ungradable[pairing.judged].any()
-        )
-        return about | doubting(
-            self.standing(store), asking.no_worst_case(self.dataset) if is_unbounded else None
-        )
+        return {"support": Support(units), "detail": pairing.detail} | self.standing(store)
 
     def shown(self, store: Store) -> Collection[str]:
         """Without a truth there are no drops."""

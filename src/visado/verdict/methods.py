@@ -1,0 +1,21 @@
+"""How the interval of each metric in a report was made. Figures that share a method share a sentence."""
+
+from collections.abc import Iterable
+
+from visado.checks.check import checks_of
+from visado.evidence.records import Experiment, Result
+from visado.plan.schema import Plan
+from visado.stats.metric import DROP
+
+
+def interval_methods(plan: Plan, results: Iterable[Result], experiments: Iterable[Experiment]) -> list[str]:
+    shown = [(result.gate, result.metric) for result in results if not result.exact]
+    shown += [
+        (part.gate, figure.metric) for part in experiments for figure in part.figures if not figure.exact
+    ]
+    figures_by_method: dict[str, dict[str, None]] = {}
+    for gate, figure in dict.fromkeys(shown):
+        metric = checks_of(plan)[gate].metric(figure, plan)
+        if metric and (method := metric.drop_method if figure.endswith(DROP) else metric.method):
+            figures_by_method.setdefault(method, {})[figure] = None
+    return [f"Bounds of {', '.join(figures)}: {method}." for method, figures in figures_by_method.items()]
