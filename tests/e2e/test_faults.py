@@ -164,6 +164,40 @@ def test_an_image_overwritten_between_two_gates_forbids_a_pass(leaves):
     assert_incomplete(leaves)
 
 
+SWAPPER = """
+import pathlib
+originals = {path: path.read_bytes() for path in pathlib.Path("leaves").rglob("*.png")}
+
+def write(suffix):
+    for path, data in originals.items():
+        path.write_bytes(data + suffix)
+
+def pytest_runtest_protocol(item): write(b"0" * ("later" in item.name))
+def pytest_sessionfinish(): write(b"")
+"""
+
+
+@pytest.mark.parametrize(
+    "gate",
+    [
+        {"check": "latency", "rounds": 12, "max": {"median_ms": 60_000}},
+        {
+            "check": "robustness",
+            "images": 10,
+            "perturbations": {"brightness": 0.9},
+            "max": {"flip_rate": 0.9},
+        },
+    ],
+    ids=["latency", "robustness"],
+)
+def test_a_gate_never_judges_other_images_than_the_archive_names(leaves, gate):
+    leaves.plan["gates"]["later"] = gate
+    leaves.pytester.makeconftest(SWAPPER)
+    run = leaves.run()
+    assert (run.code, "was replaced during the run" in run.output) == (1, True), run.output
+    assert_incomplete(leaves)
+
+
 @pytest.mark.parametrize("name", ["report.html", "evidence.zip", "summary.md", "verdict.json"])
 def test_a_report_that_cannot_be_written_whole_is_withdrawn(leaves, monkeypatch, name):
     replace = Path.replace

@@ -198,10 +198,16 @@ def test_an_edited_file_of_the_first_release_is_the_users(screening):
     assert summary.read_text().endswith("Approved.")
 
 
-def test_reports_restored_without_their_hidden_files(screening):
-    run_titled(screening, "oldest"), run_titled(screening, "first")
+@pytest.mark.parametrize(
+    ("floor", "chosen", "verdict"),
+    [(0.9, "", "PASS"), (0.9999, "", "FAIL"), (0.99, "", "INCONCLUSIVE"), (0.9, "nothing", "INCOMPLETE")],
+)
+def test_reports_restored_without_their_hidden_files(screening, floor, chosen, verdict):
+    screening.plan["gates"]["screening"]["min"]["sensitivity"] = floor
+    for title in ("oldest", "first"):
+        assert run_titled(screening, title, "-k", chosen).verdict["verdict"] == verdict
     (screening.reports / ".visado-written").unlink()
-    assert run_titled(screening, "second").code == 0
+    assert run_titled(screening, "second").verdict["title"] == "second"
     assert previous_title(screening) == "first"
 
 

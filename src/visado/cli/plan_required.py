@@ -2,7 +2,7 @@
 
 import pytest
 
-from visado.plugin import plan_of
+from visado.session.locate import plan_of
 
 
 def pytest_sessionstart(session: pytest.Session) -> None:

@@ -21,13 +21,15 @@ from visado.images.decoding import decode, read_bytes
 from visado.inference.cache import content_key
 from visado.inference.engine import Engine
 from visado.inference.jobs import Predict
-from visado.inference.passes import Pass, Source
+from visado.inference.passes import UNSEEN, Pass, Source
 from visado.inference.progress import Progress
 from visado.models.machine import cpu_kind, keep_opencv_serial
 from visado.models.sources import predictor_on
 from visado.plan.schema import Plan
 from visado.tasks.outputs import Outputs
 from visado.versions import release
+
+IMAGE_REPLACED = "An image file was replaced during the run."
 
 T = TypeVar("T")
 Observed = TypeVar("Observed", bound=Observation)
@@ -57,6 +59,7 @@ class Runner:
         self._engine = Engine(cache, plan.visado, progress)
         self._passes: dict[str, Pass] = {}
         self._failures: dict[Hashable, VisadoError] = {}
+        self._first_digests: dict[Path, str] = {}
 
     def cases(self, dataset: str) -> Cases:
         if dataset not in self.store.known_cases:
@@ -174,7 +177,9 @@ class Runner:
     ) -> Iterator[T]:
         for path in (self._paths(dataset)[case] for case in cases):
             try:
-                yield use(read_bytes(path))
+                data = read_bytes(path)
+                self._require_unchanged(path, hashlib.sha256(data).hexdigest())
+                yield use(data)
             except DataError as error:
                 raise DataError(f"{path}: {error}") from None
 
@@ -198,10 +203,17 @@ class Runner:
             return stop and stop(so_far, dataset)
 
         work.run(self._engine, dataset, self.order(dataset)[:sample], stop and look)
+        for path, digest in zip(self._paths(dataset), work.digests, strict=True):
+            self._require_unchanged(path, digest)
         store.known_outputs |= outputs()
         work.forget_outputs()
         self.notes += [trouble for trouble in self._engine.troubles if trouble not in self.notes]
         return work
+
+    def _require_unchanged(self, path: Path, digest: str) -> None:
+        """Every gate must see the same bytes: the archive names one file for each case."""
+        if digest != UNSEEN and self._first_digests.setdefault(path, digest) != digest:
+            raise VisadoError(f"{path} was replaced during the run; run again", IMAGE_REPLACED)
 
     def _in_class_order(self, source: Source, outputs: Outputs) -> Outputs:
         own, wanted = self.plan.spec(source.reference).classes, self.plan.model.classes

@@ -17,7 +17,7 @@ TABLE_LIST = "tables/.written"  # Where release 0.1.0 listed its tables.
 SIGNATURES = {
     "verdict.json": rb'\{\n "format": \d+,\n "verdict": "[A-Z]+",\n "summary": ',
     "report.html": rb'.*(<main class="visado"|<p id="visado-unfinished">)',
-    "summary.md": rb"## (PASS|FAIL|INCONCLUSIVE|INCOMPLETE): [^\n]*\n\n\*\*Th",
+    "summary.md": rb"## (PASS|FAIL|INCONCLUSIVE|INCOMPLETE): [^\n]*\n\n\*\*(This model|Not) ",
     "junit.xml": rb'.*<testcase classname="visado" name="verdict"',
     "operating_points.toml": rb"# Calibrated rules at full precision\. Paste one into a plan",
     "private/cases.csv": rb"dataset,case,row,id,group,label\r\n",

@@ -15,6 +15,7 @@ from visado.checks.check import checks_of
 from visado.checks.planning import Checks
 from visado.errors import PlanError, VisadoError
 from visado.evidence.records import Evidence
+from visado.evidence.runner import IMAGE_REPLACED
 from visado.experiments.entries import required_entries
 from visado.experiments.marks import mark_of
 from visado.inference.cache import make_cache_folder
@@ -36,7 +37,6 @@ from visado.verdict.early import reason_to_stop
 INTERRUPTED = "The run was interrupted, or could not be collected."
 OTHER_FAILURE = "pytest reported a failure outside the gates."
 MODEL_REPLACED = "A model file was replaced during the run."
-IMAGE_REPLACED = "An image file was replaced during the run."
 COLOURS = {"PASS": "green", "FAIL": "red"}
 
 
