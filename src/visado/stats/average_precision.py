@@ -47,20 +47,19 @@ class Spread(NamedTuple):
 def plain_precision(
     matches: Matches, thresholds: range, codes: np.ndarray, count: int
 ) -> tuple[float, np.ndarray]:
-    """Average precision with no interpolation, and with each hit left out of its own precision.
+    """Average precision with no interpolation, and with each hit's cluster left out of its precision.
 
     Also each of `count` clusters' influence: the derivative of the figure by that cluster's weight.
     """
     boxes, listed = len(matches.true_image), len(matches.image)
-    total, pulls = 0.0, np.zeros(listed)
+    total, pulls, clusters = 0.0, np.zeros(listed), codes[matches.image]
+    by_cluster = np.argsort(clusters, kind="stable")
     for threshold in thresholds:
         hits, ignored = matches.hits[threshold], matches.ignored[threshold]
         if not len(hits):
             continue
+        total += _precision_of_others(hits, ignored, clusters, by_cluster).sum()
         found, counted = np.arange(1, len(hits) + 1), hits + 1 - np.searchsorted(ignored, hits)
-        total += ((found - 1) / np.maximum(counted - 1, 1)).sum()
-        # Nothing ranks above the first detection, so the second speaks for it, if there is one.
-        total += counted[0] == 1 and (2 in counted[:2] or listed - len(ignored) == 1)
         # A detection lowers the precision of every hit from its rank on. A hit raises them too.
         pull = np.zeros(listed)
         pull[: hits[-1] + 1] = -np.repeat(_from_here_on(found / counted**2), np.diff(hits, prepend=-1))
@@ -70,6 +69,26 @@ def plain_precision(
     own_boxes = np.bincount(codes[matches.true_image], minlength=count)
     influence = np.bincount(codes[matches.image], pulls, count) - own_boxes * pulls.sum() / boxes
     return total / (boxes * len(thresholds)), influence / (boxes * len(thresholds))
+
+
+def _precision_of_others(
+    hits: np.ndarray, ignored: np.ndarray, clusters: np.ndarray, by_cluster: np.ndarray
+) -> np.ndarray:
+    """For each hit, the precision of the other clusters' detections that rank above it."""
+    is_hit, counts = np.zeros(len(clusters), bool), np.ones(len(clusters), bool)
+    is_hit[hits], counts[ignored] = True, False
+    place = np.empty_like(by_cluster)
+    place[by_cluster] = np.arange(len(clusters))
+    first = np.searchsorted(clusters[by_cluster], clusters[hits])
+
+    def others(marks: np.ndarray) -> np.ndarray:
+        within = np.append(0, np.cumsum(marks[by_cluster]))
+        return np.cumsum(marks)[hits] - (within[place[hits] + 1] - within[first])
+
+    # Nothing ranks above the top cluster, so the next one's first detection speaks for it.
+    rest = is_hit[counts & (clusters != clusters[counts.argmax()])]
+    above = others(counts)
+    return np.where(above > 0, others(is_hit) / np.maximum(above, 1), rest[:1].all())
 
 
 def _from_here_on(values: np.ndarray) -> np.ndarray:

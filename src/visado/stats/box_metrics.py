@@ -14,7 +14,7 @@ from visado.stats.metric import Estimates, Metric, Sample, Support, by_name
 METHOD = (
     "for each class, a beta distribution with the delta-method variance by group, after adding one imagined "
     "group whose boxes are all missed (for the upper bound, all found). The lower bound starts from "
-    "precision that is not interpolated and leaves each hit out of its own count. The classes' margins add "
+    "precision that is not interpolated and leaves out each hit's own group. The classes' margins add "
     "in squares, with their covariance, and each bound gives up one of COCO's 101 steps of recall"
 )
 
