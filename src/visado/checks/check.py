@@ -12,6 +12,7 @@ from visado.exhibits import display
 from visado.exhibits.parts import Exhibits, Figure
 from visado.inference.passes import Source
 from visado.plan.gate import Gate
+from visado.plan.model_spec import ModelSpec
 from visado.plan.rule_spec import Rule
 from visado.plan.schema import Plan
 from visado.stats.metric import Metric
@@ -128,6 +129,10 @@ class Check(Gate):
     def fingerprinted(self) -> list[str]:
         """The datasets in which it looks for near copies."""
         return []
+
+    def as_run(self, model: ModelSpec) -> ModelSpec:
+        """The candidate, with any more that it must give on this dataset. Other figures may not change."""
+        return model
 
     def gather(self, runner: Runner) -> None:
         """Put into the store all that its experiments read. A replay has it from the archive instead."""

@@ -25,7 +25,8 @@ from visado.tasks.question import require_labels
 MOST_LISTED = 200
 METHOD = (
     "Copies are byte-identical files, and images whose fingerprints of fine structure correlate, which "
-    "survives re-encoding, resizing and re-toning. Crops, flips and rotations are not found."
+    "survives re-encoding, resizing, re-toning, flips and quarter turns. Mild crops are found by the layout "
+    "of their spots."
 )
 SHORTCUT_METHOD = (
     "shortcut_auc is the out-of-fold AUC of a decision tree that sees only each image's size and format; "

@@ -32,7 +32,7 @@ class Bench:
 
     def outputs(self, dataset: str, cases: np.ndarray, remedies: Sequence[Remedy]) -> list[Outputs | None]:
         """Under each remedy; None where the model refuses it, as a uint8 input refuses a mean."""
-        declared = self._runner.plan.model
+        declared = self._runner.plan_on(dataset).model
         readers = {spec: Model(spec) for spec in (spec_under(remedy, declared) for remedy in remedies)}
         with ThreadPoolExecutor(usable_cores()) as pool:
             self.inferences += sum(pool.map(partial(self._try, dataset, readers), cases.tolist()))
@@ -58,7 +58,7 @@ class Bench:
         return len({spec.preprocess for spec in wanted})
 
     def _collect(self, dataset: str, cases: np.ndarray, remedy: Remedy) -> Outputs | None:
-        spec = spec_under(remedy, self._runner.plan.model)
+        spec = spec_under(remedy, self._runner.plan_on(dataset).model)
         results = [found for case in cases if (found := self._results[dataset, case, spec]) is not None]
         if len(results) < len(cases):
             return None

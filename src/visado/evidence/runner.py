@@ -17,14 +17,16 @@ from visado.datasets.subjects import with_groups
 from visado.errors import DataError, VisadoError
 from visado.evidence import views
 from visado.evidence.store import CUT_SHORT, ImageRules, Observation, Store
-from visado.images.decoding import decode, read_bytes
+from visado.images.decoding import decode, is_16_bit, read_bytes
+from visado.images.depth import DepthUnknown, evident_depth
 from visado.inference.cache import content_key
 from visado.inference.engine import Engine
-from visado.inference.jobs import Predict
+from visado.inference.jobs import Describe, Predict
 from visado.inference.passes import UNSEEN, Pass, Source
 from visado.inference.progress import Progress
 from visado.models.machine import cpu_kind, keep_opencv_serial
 from visado.models.sources import predictor_on
+from visado.plan.model_spec import ModelSpec
 from visado.plan.schema import Plan
 from visado.tasks.outputs import Outputs
 from visado.versions import release
@@ -45,6 +47,15 @@ class Needs:
     columns: list[str] = field(default_factory=list)
     labels: bool = False
     fingerprints: bool = False
+    model: ModelSpec | None = None  # The candidate, where a gate needs more of it than the plan's keys give.
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"{path}: {error}") from None
 
 
 class Runner:
@@ -58,6 +69,7 @@ class Runner:
         self._needs, self._progress = needs, progress
         self._engine = Engine(cache, plan.visado, progress)
         self._passes: dict[str, Pass] = {}
+        self._depths = {name: dataset.bit_depth for name, dataset in plan.datasets.items()}
         self._failures: dict[Hashable, VisadoError] = {}
         self._first_digests: dict[Path, str] = {}
 
@@ -66,6 +78,10 @@ class Runner:
             with self._failing_once(dataset):
                 self.store.known_cases[dataset] = self._list(dataset)
         return self.store.cases(dataset)
+
+    def plan_on(self, dataset: str) -> Plan:
+        """The plan, with the candidate as it runs on all of this dataset."""
+        return self.plan.model_copy(update={"model": self._needs[dataset].model or self.plan.model})
 
     def scan(self, dataset: str) -> None:
         """Its cases and, where it has images, their digests."""
@@ -85,7 +101,7 @@ class Runner:
         if source not in self.store.known_outputs:
             name = source.dataset
             with self._failing_once(source):
-                predictor = predictor_on(self.plan, name, source.reference)
+                predictor = predictor_on(self.plan_on(name), name, source.reference)
                 outputs = predictor.recall(self.cases(name), self.plan.datasets[name].exclude)
             if outputs is not None:
                 self.store.known_outputs[source] = self._in_class_order(source, outputs)
@@ -120,11 +136,15 @@ class Runner:
 
     def pixels(self, dataset: str, cases: Sequence[int] | np.ndarray) -> Iterator[np.ndarray]:
         keep_opencv_serial()  # As in a pass, so that timings do not depend on whether one ran.
-        return self._read(dataset, cases, lambda data: decode(data).pixels)
+        return self._read(dataset, cases, lambda data, bits: decode(data, bits).pixels)
 
     def file_digests(self, dataset: str, cases: Sequence[int] | np.ndarray) -> list[str]:
-        """The digests of a few cases, without a pass over all."""
-        return list(self._read(dataset, cases, lambda data: hashlib.sha256(data).hexdigest()))
+        """What the pixels of a few cases depend on, without a pass over all: the bytes, and any depth."""
+
+        def digest(data: bytes, bits: int | None) -> str:
+            return hashlib.sha256(data).hexdigest() + (f":{bits}" if is_16_bit(data) else "")
+
+        return list(self._read(dataset, cases, digest))
 
     def order(self, dataset: str) -> np.ndarray:
         self.cases(dataset)
@@ -161,7 +181,7 @@ class Runner:
             # One message names the missing and the damaged images, so that one round of repairs is enough.
             try:
                 if paths := present_beside_missing(name, dataset):
-                    list(self._engine.run(name, paths, range(len(paths)), []))
+                    list(self._engine.run(name, paths, range(len(paths)), [], bits=16))
             except DataError as damaged:
                 raise DataError(f"{missing}\n{damaged}") from None
             raise
@@ -173,15 +193,32 @@ class Runner:
         return paths
 
     def _read(
-        self, dataset: str, cases: Sequence[int] | np.ndarray, use: Callable[[bytes], T]
+        self, dataset: str, cases: Sequence[int] | np.ndarray, use: Callable[[bytes, int | None], T]
     ) -> Iterator[T]:
         for path in (self._paths(dataset)[case] for case in cases):
-            try:
-                data = read_bytes(path)
-                self._require_unchanged(path, hashlib.sha256(data).hexdigest())
-                yield use(data)
-            except DataError as error:
-                raise DataError(f"{path}: {error}") from None
+            with _naming(path):
+                needs_depth = is_16_bit(data := read_bytes(path))
+            self._require_unchanged(path, hashlib.sha256(data).hexdigest())
+            bits = self._depth(dataset) if needs_depth else None
+            with _naming(path):
+                yield use(data, bits)
+
+    def _depth(self, dataset: str) -> int:
+        """One for all of its 16-bit files. Unless it is declared, that takes a look at each of them."""
+        if (bits := self._depths[dataset]) is None:
+            with self._failing_once((DepthUnknown, dataset)):
+                paths = self._paths(dataset)
+                seen = self._engine.run(dataset, paths, range(len(paths)), [], bits=16)
+                brightest = max(Describe().read(done.description).brightest for done in seen)
+                if (bits := evident_depth(brightest)) is None:
+                    reason = (
+                        f"datasets.{dataset}: the brightest value in its 16-bit files is {brightest}, which "
+                        "does not tell how many bits they use. Set `bit_depth`: 16 if white is 65535, 12 if "
+                        "it is 4095, and so on."
+                    )
+                    raise DataError(reason, reason)
+            self._depths[dataset] = bits
+        return bits
 
     def _run(
         self,
@@ -191,7 +228,9 @@ class Runner:
         fingerprints: bool = False,
         stop: Stop | None = None,
     ) -> Pass:
-        work, store = Pass(self.plan, self._paths(dataset), sources, fingerprints), self.store
+        is_plain = sample is None and not any(source.perturbation for source in sources)
+        plan = self.plan_on(dataset) if is_plain else self.plan
+        work, store = Pass(plan, self._paths(dataset), sources, fingerprints), self.store
         cases = views.sampled(store, dataset, sample)
 
         def outputs() -> dict[Source, Outputs]:
@@ -202,7 +241,13 @@ class Runner:
             so_far = replace(store, known_digests=digests, known_outputs=store.known_outputs | outputs())
             return stop and stop(so_far, dataset)
 
-        work.run(self._engine, dataset, self.order(dataset)[:sample], stop and look)
+        try:
+            work.run(
+                self._engine, dataset, self.order(dataset)[:sample], stop and look, self._depths[dataset]
+            )
+        except DepthUnknown:
+            self._depth(dataset)
+            return self._run(dataset, sources, sample, fingerprints, stop)
         for path, digest in zip(self._paths(dataset), work.digests, strict=True):
             self._require_unchanged(path, digest)
         store.known_outputs |= outputs()

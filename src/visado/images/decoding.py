@@ -1,4 +1,4 @@
-"""Turn an image file into 8-bit RGB pixels, and say which rules that took. See docs/images.md.
+"""Turn an image file into RGB pixels, and say which rules that took. See docs/images.md.
 
 Errors give the reason alone: the caller knows the file's name.
 """
@@ -6,8 +6,9 @@ Errors give the reason alone: the caller knows the file's name.
 import io
 import logging
 import re
+import struct
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -15,6 +16,9 @@ from typing import Any
 import numpy as np
 
 from visado.errors import DataError
+from visado.images import tiff
+from visado.images.depth import from_brightness, from_depth, white_of
+from visado.images.jpeg_quirks import has_only_spare_bytes, with_plain_header
 
 MAX_BYTES = 1_000_000_000
 MAX_PIXELS = 200_000_000
@@ -41,14 +45,21 @@ _VIPS_OPTIONS: dict[str, dict[str, object]] = {
     "webp": {"fail_on": "error"},
 }
 _ORIENTATION_TAG = 0x0112
+_PILLOW_RULES = {
+    "P": "palette made RGB",
+    "RGBA": "alpha dropped",
+    "LA": "alpha dropped",
+    "CMYK": "CMYK made RGB",
+}
 _COLOUR_BANDS = {"b-w": 1, "grey16": 1, "srgb": 3, "rgb": 3, "rgb16": 3, "scrgb": 3, "cmyk": 4}
 
 
 @dataclass(frozen=True)
 class Image:
-    pixels: np.ndarray  # (height, width, 3) contiguous RGB uint8, upright
+    pixels: np.ndarray  # (height, width, 3) contiguous RGB, upright; uint16 above 8 bits, else uint8
     format: str  # a key of EXTENSIONS, from the content
     rules: tuple[str, ...]  # empty for an ordinary 8-bit RGB file
+    brightest: int = 0  # the highest stored value, in a file that does not say how many of 16 bits it fills
 
 
 def read_bytes(path: Path) -> bytes:
@@ -62,26 +73,38 @@ def read_bytes(path: Path) -> bytes:
         raise DataError(f"the file cannot be read ({error.strerror})") from error
 
 
-def decode(data: bytes) -> Image:
-    """Decode a whole, undamaged image. Safe and parallel across threads."""
-    format = _format_of(data)
+def decode(data: bytes, bits: int | None = None) -> Image:
+    """Decode a whole, undamaged image. Safe and parallel across threads.
+
+    `bits` is the depth of the dataset's 16-bit PNG and TIFF files.
+    """
+    format, brightest = _format_of(data), 0
     rules: list[str] = []
     if format == "dicom":
         from visado.images.dicom import read_dicom
 
-        samples = read_dicom(
-            data, rules, _check_size, check_jpeg=lambda frame: _read_with_vips(frame, "jpeg", [])
-        )
-    elif format == "bmp":
-        samples = _read_bmp(data, rules)
-    elif format == "jpeg" and (plain := _read_plain_jpeg(data)) is not None:
-        samples = plain
+        samples = read_dicom(data, rules, _check_size, check_jpeg=lambda frame: _read_jpeg(frame, []))
     else:
-        samples = _read_with_vips(data, format, rules)
+        samples = _read(data, format, rules)
+        if samples.dtype == np.uint16:
+            brightest, samples = int(samples.max()), from_depth(samples, bits)
+            rules.append(f"16-bit file read as {bits}-bit")
+        elif samples.dtype != np.uint8:
+            samples = _from_floats(samples, rules)
+    if samples.shape[2] == 4:
+        samples = _from_cmyk(samples, rules)
     if samples.shape[2] == 1:
         rules.append("grey made RGB")
         samples = np.dstack([samples] * 3)
-    return Image(np.ascontiguousarray(samples), format, tuple(rules))
+    return Image(np.ascontiguousarray(samples), format, tuple(rules), brightest)
+
+
+def is_16_bit(data: bytes) -> bool:
+    """Whether its pixels depend on the dataset's depth. Only the header is read."""
+    format = _format_of(data)
+    if format == "tiff":
+        return 16 in tiff.tags_of(data).get(tiff.BITS, ())
+    return format == "png" and data[24:25] == b"\x10"
 
 
 def misnamed(path: Path, format: str) -> bool:
@@ -103,22 +126,79 @@ def _check_size(width: int, height: int) -> None:
         raise DataError(f"{width} x {height} pixels is above the limit of {MAX_PIXELS // 10**6} megapixels")
 
 
+class _Damaged(DataError):
+    pass
+
+
 def _damaged(format: str) -> DataError:
-    return DataError(f"the {format.upper()} data is cut short, damaged or not standard: save it again")
+    return _Damaged(f"the {format.upper()} data is cut short, damaged or not standard: save it again")
 
 
-def _read_bmp(data: bytes, rules: list[str]) -> np.ndarray:
-    """Pillow reads the one format that libvips lacks."""
-    from PIL.BmpImagePlugin import BmpImageFile  # Image.open would apply a lower pixel limit
+def _read(data: bytes, format: str, rules: list[str]) -> np.ndarray:
+    """(height, width, 1, 3 or 4) grey, RGB or CMYK samples, in the type that the file has."""
+    if format == "jpeg":
+        return _read_jpeg(data, rules)
+    if format == "tiff":
+        return _read_tiff(data, rules)
+    if format == "bmp":
+        from PIL.BmpImagePlugin import BmpImageFile
 
+        return _read_with_pillow(BmpImageFile, data, format=format, rules=rules)
+    return _read_with_vips(data, format, rules)
+
+
+def _read_tiff(data: bytes, rules: list[str]) -> np.ndarray:
+    from PIL import TiffImagePlugin
+
+    tags = tiff.tags_of(data)
+    if not tiff.needs_pillow(tags):
+        return _read_with_vips(data, "tiff", rules)
+    TiffImagePlugin.READ_LIBTIFF = True  # Pillow's own code knows neither subsampling nor a video range
+    read = partial(_read_with_pillow, TiffImagePlugin.TiffImageFile, format="tiff", rules=rules)
+    if tags.get(tiff.COLOURS) == tiff.YCBCR:
+        rules.append("YCbCr made RGB")
+    if tags.get(_ORIENTATION_TAG, 1) != 1:
+        rules.append("rotated by EXIF")
+    if max(tags.get(tiff.BITS, (1,))) <= 8:
+        return read(data)
     try:
-        picture = BmpImageFile(io.BytesIO(data))
+        return tiff.deep_samples(data, tags, read, rules)
+    except (KeyError, ValueError, TypeError, struct.error) as error:
+        raise _damaged("tiff") from error
+
+
+def _read_with_pillow(reader: Any, data: bytes, *, format: str, rules: list[str]) -> np.ndarray:
+    """What libvips lacks. `reader` is the format's class, since Image.open has a lower pixel limit."""
+    try:
+        picture = reader(io.BytesIO(data))
         _check_size(*picture.size)
+        if getattr(picture, "is_animated", False):
+            rules.append("first of several pictures")
         picture.load()
-    except (OSError, SyntaxError, ValueError) as error:
-        raise _damaged("bmp") from error
-    rules += {"P": ["palette made RGB"], "RGBA": ["alpha dropped"]}.get(picture.mode, [])
-    return np.atleast_3d(np.array(picture.convert("L" if picture.mode in ("1", "L") else "RGB")))
+    except (OSError, SyntaxError, ValueError, TypeError, Warning) as error:
+        raise _damaged(format) from error
+    if picture.mode == "LAB":
+        raise DataError("3 channels of kind 'lab': save it as RGB or grey")
+    if picture.mode in _PILLOW_RULES:
+        rules.append(_PILLOW_RULES[picture.mode])
+    if picture.mode[0] not in "IF":  # those are grey, above 8 bits
+        picture = picture.convert("L" if picture.mode in ("1", "L", "LA") else "RGB")
+    samples = np.atleast_3d(np.array(picture))
+    return samples.astype(samples.dtype.newbyteorder("="), copy=False)
+
+
+def _read_jpeg(data: bytes, rules: list[str]) -> np.ndarray:
+    if (samples := _read_plain_jpeg(data)) is not None:
+        return samples
+    plain = with_plain_header(data)
+    try:
+        samples = _read_with_vips(plain, "jpeg", used := [])
+    except _Damaged:
+        if not has_only_spare_bytes(plain):
+            raise
+        samples = _read_with_vips(plain, "jpeg", used := [], fail_on="truncated")
+    rules += used
+    return samples
 
 
 def _read_plain_jpeg(data: bytes) -> np.ndarray | None:
@@ -148,11 +228,11 @@ def _vips() -> ModuleType:
     return pyvips
 
 
-def _read_with_vips(data: bytes, format: str, rules: list[str]) -> np.ndarray:
+def _read_with_vips(data: bytes, format: str, rules: list[str], **options: object) -> np.ndarray:
     vips = _vips()
     try:
         picture = vips.Operation.call(
-            f"{format}load_buffer", data, access="sequential", **_VIPS_OPTIONS[format]
+            f"{format}load_buffer", data, access="sequential", **_VIPS_OPTIONS[format] | options
         )
         _check_size(picture.width, picture.height)
         colours = _colour_bands(picture)
@@ -166,11 +246,9 @@ def _read_with_vips(data: bytes, format: str, rules: list[str]) -> np.ndarray:
         if picture.bands > colours:
             rules.append("alpha dropped")
             picture = picture.extract_band(0, n=colours)
-        samples = picture.numpy().reshape(picture.height, picture.width, colours)
+        return picture.numpy().reshape(picture.height, picture.width, colours)
     except vips.Error as error:  # its text comes from a buffer shared by all threads, so it is not shown
         raise _damaged(format) from error
-    samples = _to_8_bits(samples, rules)
-    return _from_cmyk(samples, rules) if colours == 4 else samples
 
 
 def _field(picture: Any, name: str, default: int) -> int:
@@ -197,24 +275,15 @@ def _announces_more_pictures(data: bytes, format: str) -> bool:
     return False
 
 
-def _to_8_bits(samples: np.ndarray, rules: list[str]) -> np.ndarray:
-    if samples.dtype == np.uint8:
-        return samples
-    if samples.dtype == np.uint16:
-        # Cameras store 10 or 12 bits unscaled. Read as 16, the brightest pixel would be under 16 of 255.
-        brightest = int(samples.max())
-        bits = next(bits for bits in (8, 10, 12, 16) if brightest < 2**bits)
-        rules.append("16-bit scaled to 8" if bits == 16 else f"16-bit file read as {bits}-bit")
-        return np.right_shift(samples, bits - 8, out=samples).astype(np.uint8)
+def _from_floats(samples: np.ndarray, rules: list[str]) -> np.ndarray:
     if samples.dtype.kind != "f":
         raise DataError(
             f"{samples.dtype} pixels have no known white level: save it with 8 or 16 bits, unsigned"
         )
     if not 0 <= samples.min() <= samples.max() <= 1:  # false for NaN too
         raise DataError("floating-point pixels are not all within 0 to 1: save it with 8 or 16 bits")
-    rules.append("float scaled to 8 bits")
-    samples *= 255
-    return np.rint(samples, out=samples).astype(np.uint8)
+    rules.append("float read from 0 to 1")
+    return from_brightness(samples.astype(np.float32, copy=False), deep=True)
 
 
 def _from_cmyk(inks: np.ndarray, rules: list[str]) -> np.ndarray:
@@ -222,4 +291,4 @@ def _from_cmyk(inks: np.ndarray, rules: list[str]) -> np.ndarray:
 
     rules.append("CMYK made RGB")
     *colours, key = cv2.split(~inks)
-    return cv2.merge([cv2.multiply(colour, key, scale=1 / 255) for colour in colours])
+    return cv2.merge([cv2.multiply(colour, key, scale=1 / white_of(inks)) for colour in colours])

@@ -6,6 +6,8 @@ from types import ModuleType
 
 import numpy as np
 
+from visado.images.depth import looked_up, to_8_bits, white_of
+
 _JPEG_BLOCK = 65_488  # the longest side a JPEG can have, cut to whole 16-pixel blocks
 
 
@@ -34,18 +36,18 @@ def _rotation(pixels: np.ndarray, degrees: float, _seed: int) -> np.ndarray:
 
 def _scaled(pixels: np.ndarray, factor: float, pivot: float) -> np.ndarray:
     """Move every value away from `pivot` by `factor`."""
-    levels = pivot + (np.arange(256) - pivot) * factor
+    white = white_of(pixels)
+    table = np.rint(pivot + (np.arange(white + 1) - pivot) * factor).clip(0, white).astype(pixels.dtype)
     if factor <= 1:
-        return _cv2().LUT(pixels, np.rint(levels).astype(np.uint8))
+        return looked_up(pixels, table)
     # Clipping channels one by one would turn orange into yellow. Clip each pixel's highest and lowest
     # channel instead, and keep the middle one at its place between them, which is the hue.
     cv2 = _cv2()
-    table = np.rint(levels.clip(0, 255)).astype(np.uint8)
     channels = cv2.split(pixels)
     low, high = np.minimum.reduce(channels), np.maximum.reduce(channels)
     new_low = table[low]
     slope = (table[high] - new_low) / np.maximum(high - low, 1).astype(np.float32)
-    return cv2.merge([new_low + np.rint((channel - low) * slope).astype(np.uint8) for channel in channels])
+    return cv2.merge([new_low + np.rint((channel - low) * slope).astype(low.dtype) for channel in channels])
 
 
 def _brightness(pixels: np.ndarray, factor: float, _seed: int) -> np.ndarray:
@@ -68,8 +70,9 @@ def _noise(pixels: np.ndarray, sigma: float, seed: int) -> np.ndarray:
     # All three channels move together, and no further than they all can, so the hue stays.
     channels = cv2.split(pixels)
     low, high = np.minimum.reduce(channels), np.maximum.reduce(channels)
-    shift = np.rint(grain * sigma).clip(-low.astype(np.int16), 255 - high).astype(np.int16)
-    return cv2.merge([(channel + shift).astype(np.uint8) for channel in channels])
+    white = white_of(pixels)
+    shift = np.rint(grain * (sigma * (white // 255))).clip(-low.astype(np.float32), white - high)
+    return cv2.merge([(channel + shift).astype(pixels.dtype) for channel in channels])
 
 
 def _jpeg(pixels: np.ndarray, quality: float, seed: int) -> np.ndarray:
@@ -78,9 +81,10 @@ def _jpeg(pixels: np.ndarray, quality: float, seed: int) -> np.ndarray:
         axis = int(np.argmax(pixels.shape))
         parts = np.split(pixels, [_JPEG_BLOCK], axis)
         return np.concatenate([_jpeg(part, quality, seed) for part in parts], axis)
-    bgr = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+    bgr = cv2.cvtColor(to_8_bits(pixels), cv2.COLOR_RGB2BGR)  # as saving a JPEG does
     _, encoded = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, round(quality)])
-    return cv2.cvtColor(cv2.imdecode(encoded, cv2.IMREAD_COLOR), cv2.COLOR_BGR2RGB)
+    decoded = cv2.cvtColor(cv2.imdecode(encoded, cv2.IMREAD_COLOR), cv2.COLOR_BGR2RGB)
+    return decoded * pixels.dtype.type(white_of(pixels) // 255)
 
 
 def _downscale(pixels: np.ndarray, factor: float, _seed: int) -> np.ndarray:
@@ -94,7 +98,7 @@ def _hue(pixels: np.ndarray, degrees: float, _seed: int) -> np.ndarray:
     cv2 = _cv2()
     hsv = cv2.cvtColor(pixels.astype(np.float32), cv2.COLOR_RGB2HSV)  # 8-bit HSV would round the colours
     hsv[..., 0] = (hsv[..., 0] + degrees) % 360
-    return cv2.convertScaleAbs(cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB))
+    return np.rint(cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB)).clip(0, white_of(pixels)).astype(pixels.dtype)
 
 
 @dataclass(frozen=True)
@@ -125,5 +129,5 @@ RANGES: dict[str, tuple[float, float]] = {name: row.valid for name, row in _TABL
 
 
 def perturb(pixels: np.ndarray, name: str, strength: float, seed: int) -> np.ndarray:
-    """A changed copy of RGB uint8 `pixels`, of the same shape. Only `noise` uses the seed."""
+    """A changed copy of RGB `pixels`, of the same shape and type. Only `noise` uses the seed."""
     return _TABLE[name].apply(pixels, strength, seed)

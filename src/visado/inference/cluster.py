@@ -46,8 +46,8 @@ class Cluster:
             on_failure.pop_all()
         self.cpu_kind = " | ".join(self._cpu_kinds)
 
-    def compute(self, path: Path, digest: str, jobs: Sequence[Job]) -> list[bytes]:
-        task, done = _Task(path, digest, jobs, _versions(), self._cpu_kinds), threading.Event()
+    def compute(self, path: Path, digest: str, jobs: Sequence[Job], bits: int | None) -> list[bytes]:
+        task, done = _Task(path, digest, jobs, bits, _versions(), self._cpu_kinds), threading.Event()
         with _cluster_faults():
             future = self._client.submit(_on_worker, task, pure=False)
             future.add_done_callback(lambda _: done.set())
@@ -90,6 +90,7 @@ class _Task:
     path: Path
     digest: str
     jobs: Sequence[Job]
+    bits: int | None
     versions: list[str]
     cpu_kinds: list[str]
 
@@ -120,4 +121,4 @@ def _on_worker(task: _Task) -> list[bytes]:
         raise DataError("a Dask worker sees other bytes at this path; workers must share the data folder")
     for stale in list(_worker_models)[:-MOST_MODELS]:
         _worker_models.pop(stale, None)
-    return compute_all(Subject(data, task.digest, None, None), task.jobs, _worker_models)
+    return compute_all(Subject(data, task.digest, None, None, task.bits), task.jobs, _worker_models)

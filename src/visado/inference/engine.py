@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, TextIO, TypeVar
 
 from visado.errors import DataError, ModelError
 from visado.images.decoding import read_bytes
+from visado.images.depth import DepthUnknown
 from visado.inference.cache import Cache
 from visado.inference.jobs import Describe, Job, Models, Subject, compute_all
 from visado.inference.progress import Progress
@@ -51,7 +52,7 @@ class Engine:
         return [cache.trouble for cache in (self.cache, self.inputs) if cache and cache.trouble]
 
     def run(
-        self, title: str, paths: Sequence[Path], order: Sequence[int], jobs: Sequence[Job]
+        self, title: str, paths: Sequence[Path], order: Sequence[int], jobs: Sequence[Job], bits: int | None
     ) -> Generator[Done, None, None]:
         """Yield the cases of `order` in turn. Unreadable images are named together, at the end."""
         unreadable = []
@@ -59,7 +60,7 @@ class Engine:
             for cache in filter(None, [self.cache, self.inputs]):
                 stack.enter_context(closing(cache))
             cluster = stack.enter_context(closing(self._connect())) if self._scheduler else None
-            work = self._worker(paths, jobs, stack.enter_context(closing(Models())), cluster)
+            work = self._worker(paths, jobs, stack.enter_context(closing(Models())), cluster, bits)
             threads = cluster.slots if cluster else usable_cores()
             pool = ThreadPoolExecutor(threads)
             stack.callback(pool.shutdown, cancel_futures=True)
@@ -82,10 +83,15 @@ class Engine:
         return Cluster(self._scheduler)
 
     def _worker(
-        self, paths: Sequence[Path], asked: Sequence[Job], models: Models, cluster: Cluster | None
+        self,
+        paths: Sequence[Path],
+        asked: Sequence[Job],
+        models: Models,
+        cluster: Cluster | None,
+        bits: int | None,
     ) -> Callable[[int], Done | str]:
         jobs: list[Job] = [Describe(), *asked]
-        keys = [job.key(cluster.cpu_kind if cluster else cpu_kind()) for job in jobs]
+        keys = [job.key(cluster.cpu_kind if cluster else cpu_kind()) + f"{bits}:" for job in jobs]
 
         def complete(case: int) -> Done:
             data = read_bytes(paths[case])
@@ -95,9 +101,9 @@ class Engine:
                 self.computed += 1
                 todo = [jobs[n] for n in missing]
                 if cluster:
-                    computed = cluster.compute(paths[case], digest, todo)
+                    computed = cluster.compute(paths[case], digest, todo, bits)
                 else:
-                    computed = compute_all(Subject(data, digest, self.inputs, found[0]), todo, models)
+                    computed = compute_all(Subject(data, digest, self.inputs, found[0], bits), todo, models)
                 for n, value in zip(missing, computed, strict=True):
                     found[n] = value
                     self.cache.put(keys[n] + digest, value)
@@ -107,10 +113,10 @@ class Engine:
         def work(case: int) -> Done | str:
             try:
                 return complete(case)
+            except (NotLoaded, DepthUnknown):
+                raise
             except DataError as error:
                 return f"{paths[case]}: {error}"
-            except NotLoaded:
-                raise
             except ModelError as error:
                 raise ModelError(f"{error}\n  on {paths[case]}", error.public) from None
 

@@ -27,6 +27,7 @@ from visado.tasks.registry import task_of
 from visado.versions import code_hash, version_of
 
 PIXEL_LIBRARIES = ("simplejpeg", "cv2", "PIL", "pyvips", "_libvips", "pydicom")
+DICOM_DECODERS = ("gdcm", "jpeg_ls", "pylibjpeg", "libjpeg", "openjpeg", "rle")  # pydicom takes any it finds
 MODEL_CHANGED = "A model file changed during the run. Run again once it is complete."
 
 Perturbation = tuple[str, float]  # Name and strength.
@@ -37,13 +38,16 @@ class ImageFacts(NamedTuple):
     height: int
     format: str
     rules: list[str]
+    brightest: int
 
 
 class Subject:
     """One image file while jobs work on it. It is decoded and resized at most once, and only if needed."""
 
-    def __init__(self, data: bytes, digest: str, inputs: Cache | None, described: bytes | None) -> None:
-        self._data = data
+    def __init__(
+        self, data: bytes, digest: str, inputs: Cache | None, described: bytes | None, bits: int | None
+    ) -> None:
+        self._data, self._bits = data, bits
         self.digest = digest
         self._inputs = inputs
         self._described = described
@@ -54,14 +58,14 @@ class Subject:
     def image(self) -> Image:
         # Not functools.cached_property: in Python 3.11 its lock would let one thread decode at a time.
         if self._image is None:
-            self._image = decode(self._data)
+            self._image = decode(self._data, self._bits)
         return self._image
 
     def description(self) -> ImageFacts:
         if self._described is not None:
             return Describe().read(self._described)
         height, width = self.image.pixels.shape[:2]
-        return ImageFacts(width, height, self.image.format, list(self.image.rules))
+        return ImageFacts(width, height, self.image.format, list(self.image.rules), self.image.brightest)
 
     @property
     def pixels(self) -> np.ndarray:
@@ -76,7 +80,7 @@ class Subject:
             if self._inputs is None:
                 self._fitted[geometry] = fit(self.pixels)
             else:
-                key = content_key(geometry, software()) + self.digest
+                key = content_key(geometry, self._bits, software()) + self.digest
                 self._fitted[geometry] = _loaded(self._inputs.fetch(key, lambda: _saved(fit(self.pixels))))
         return self._fitted[geometry]
 
@@ -166,7 +170,7 @@ def model_identity(spec: ModelSpec) -> str:
 def software() -> list[str]:
     """The code that computes what the cache holds."""
     own = code_hash("images", "models", "tasks", "inference")
-    return [own, *filter(None, map(version_of, PIXEL_LIBRARIES))]
+    return [own, *filter(None, map(version_of, PIXEL_LIBRARIES + DICOM_DECODERS))]
 
 
 def _saved(array: np.ndarray) -> bytes:

@@ -39,11 +39,16 @@ class Pass:
         self.fingerprints = [np.empty(0)] * len(paths) if fingerprints else []
 
     def run(
-        self, engine: Engine, title: str, order: np.ndarray, stop: Callable[[], str | None] | None
+        self,
+        engine: Engine,
+        title: str,
+        order: np.ndarray,
+        stop: Callable[[], str | None] | None,
+        bits: int | None,
     ) -> None:
         jobs: list[Job] = [*self._jobs.values(), *([Fingerprint()] if self.fingerprints else [])]
         next_look, computed = FIRST_LOOK, engine.computed
-        with closing(engine.run(title, self._paths, order.tolist(), jobs)) as results:
+        with closing(engine.run(title, self._paths, order.tolist(), jobs, bits)) as results:
             for count, done in enumerate(results, 1):
                 self._add(done)
                 # While the cache answers, going on costs less than looking.

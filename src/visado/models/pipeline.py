@@ -76,7 +76,7 @@ class Model(Predictor):
         return frame(self._preprocess, self.input_size, size)
 
     def fit(self, pixels: np.ndarray) -> tuple[np.ndarray, Framing]:
-        """uint8 pixels at the input size, in three planes even if they are grey, and the way back."""
+        """Pixels at the input size, in three planes even if they are grey, and the way back."""
         steps, size = self._preprocess, (pixels.shape[1], pixels.shape[0])
         image, region = prepared(steps.function, pixels) if steps.function else (pixels, (0, 0, *size))
         framing = self.framing((image.shape[1], image.shape[0]))._replace(original_size=size, region=region)
@@ -131,7 +131,7 @@ class Model(Predictor):
 
         def pipeline(image: object) -> np.ndarray:
             try:
-                return self._predict_once(np.ascontiguousarray(as_image(image, "`run` takes")), run)
+                return self._predict_once(np.ascontiguousarray(as_image(image, "`run` takes", pixels)), run)
             except VisadoError as fault:
                 faults.append(fault)
                 raise

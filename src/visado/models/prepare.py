@@ -15,18 +15,23 @@ def prepared(function: Path, pixels: np.ndarray) -> tuple[np.ndarray, Region | N
     own = pixels.copy()  # It may write on it, and other models share the pixels.
     returned = user_code.call(function, KEY, own)
     is_pair = isinstance(returned, tuple) and len(returned) == 2
-    image = as_image(returned[0] if is_pair else returned, f"`{KEY}` must return")
+    image = as_image(returned[0] if is_pair else returned, f"`{KEY}` must return", pixels)
     return image, _stated(returned[1]) if is_pair else _evident(image, own)
 
 
-def as_image(value: object, demand: str) -> np.ndarray:
-    """Grey or RGB pixels. `demand` starts the message for anything else."""
+def as_image(value: object, demand: str, given: np.ndarray) -> np.ndarray:
+    """Grey or RGB pixels, of 8 bits or as deep as those `given`. `demand` starts any refusal."""
     image = np.asarray(value if hasattr(value, "__array_interface__") else None)
     image = image[..., 0] if image.shape[2:] == (1,) else image
-    if image.dtype != np.uint8 or image.ndim < 2 or image.shape[2:] not in ((), (3,)) or not image.size:
+    if (
+        image.dtype not in (np.uint8, given.dtype)
+        or image.ndim < 2
+        or image.shape[2:] not in ((), (3,))
+        or not image.size
+    ):
         found = f"{image.dtype} {list(image.shape)}" if image.ndim else type(value).__name__
         raise refusal(
-            f"{demand} uint8 pixels, as [height, width, 3] or [height, width], not {found}. "
+            f"{demand} {given.dtype} pixels, as [height, width, 3] or [height, width], not {found}. "
             "Leave scaling to `mean` and `std`."
         )
     return image

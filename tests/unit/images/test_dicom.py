@@ -9,6 +9,7 @@ from pydicom.encaps import encapsulate
 
 from visado.errors import DataError
 from visado.images.decoding import decode
+from visado.images.depth import to_8_bits
 
 RGB = cv2.resize(np.random.default_rng(0).integers(0, 256, (6, 8, 3), dtype=np.uint8), (64, 48))
 CT = np.array([[0, 864, 964, 1064, 1264, 4000]], np.uint16)  # Hounsfield units + 1024
@@ -43,7 +44,7 @@ def encapsulated(frame, syntax):
 
 
 def first_row(dataset):
-    return decode(saved(dataset)).pixels[0, :, 1].tolist()
+    return to_8_bits(decode(saved(dataset)).pixels)[0, :, 1].tolist()
 
 
 def test_rgb_is_untouched_even_behind_a_tiff_preamble():
@@ -56,7 +57,7 @@ def test_rgb_is_untouched_even_behind_a_tiff_preamble():
 
 def test_the_first_window_applies_after_the_rescale():
     image = decode(saved(dicom(CT, **RESCALE, **WINDOW)))
-    assert image.pixels[0, :, 0].tolist() == CT_SHOWN
+    assert to_8_bits(image.pixels)[0, :, 0].tolist() == CT_SHOWN
     assert image.rules == ("DICOM modality LUT applied", "DICOM window applied", "grey made RGB")
 
 
@@ -93,6 +94,50 @@ def test_a_voi_table_wins_over_a_window():
 )
 def test_without_a_window_only_deep_grey_is_stretched(stored, shown):
     assert first_row(dicom(stored)) == shown
+
+
+def test_deep_grey_keeps_every_level():
+    assert len(np.unique(decode(saved(dicom(np.arange(4096, dtype=np.uint16)[None]))).pixels)) == 4096
+
+
+@pytest.mark.parametrize(
+    ("elements", "shown"),
+    [
+        ({"PresentationLUTShape": "INVERSE"}, [245, 235, 195]),
+        ({"PresentationLUTShape": "INVERSE", "PhotometricInterpretation": "MONOCHROME1"}, [245, 235, 195]),
+        ({"PresentationLUTShape": "IDENTITY"}, [10, 20, 60]),
+        ({"RescaleSlope": 1, "RescaleIntercept": 0}, [10, 20, 60]),
+        ({"RescaleSlope": None, "RescaleIntercept": None}, [10, 20, 60]),
+        ({"WindowCenter": None, "WindowWidth": None}, [10, 20, 60]),
+        ({"WindowCenter": 0, "WindowWidth": 0}, [10, 20, 60]),
+        (
+            {"RescaleSlope": 0.01, "RescaleIntercept": 0, "WindowCenter": 0.35, "WindowWidth": 0.5},
+            [0, 51, 255],
+        ),
+    ],
+    ids=str,
+)
+def test_settings_as_writers_leave_them(elements, shown):
+    assert first_row(dicom(np.array([[10, 20, 60]], np.uint8), **elements)) == shown
+
+
+@pytest.mark.parametrize(("kind", "shown"), [("MONOCHROME2", [0, 51, 255]), ("MONOCHROME1", [255, 204, 0])])
+@pytest.mark.parametrize(("representation", "offset"), [("SS", 0), ("US", 2**16)])
+def test_padding_is_black_and_no_part_of_the_range(kind, shown, representation, offset):
+    dataset = dicom(np.array([[-2000, -1990, 10, 20, 60]], np.int16), kind)
+    dataset.add_new("PixelPaddingValue", representation, -2000 + offset)
+    dataset.add_new("PixelPaddingRangeLimit", representation, -1900 + offset)
+    assert first_row(dataset) == [0, 0, *shown]
+
+
+@pytest.mark.parametrize("stored_as", [None, "u1", "<u2"])
+def test_a_long_voi_table_of_8_bit_entries(stored_as):
+    table, entries = item(), np.arange(4096) // 16
+    table.add_new("LUTDescriptor", "US", [4096, 0, 8])
+    table.add_new(
+        "LUTData", *(("OW", entries.astype(stored_as).tobytes()) if stored_as else ("US", entries.tolist()))
+    )
+    assert first_row(dicom(np.array([[0, 2048, 4095]], np.uint16), VOILUTSequence=[table])) == [0, 128, 255]
 
 
 def test_ybr_is_made_rgb():

@@ -6,6 +6,7 @@ import pytest
 from scipy.sparse.csgraph import connected_components
 
 from visado.example.fundus import draw_eye
+from visado.images import spots
 from visado.images.decoding import decode, read_bytes
 from visado.images.fingerprints import (
     LENGTH,
@@ -27,7 +28,40 @@ def without_surround(pixels):
     return pixels[top : top + height, left : left + width]
 
 
+def cropped(pixels, top, bottom, left, right):
+    """Each is a percentage to cut off."""
+    height, width = pixels.shape[:2]
+    return pixels[
+        height * top // 100 : height - height * bottom // 100,
+        width * left // 100 : width - width * right // 100,
+    ]
+
+
+def texture(seed):
+    coarse = np.random.default_rng(seed).integers(60, 256, (45, 45, 3), np.uint8)
+    return cv2.resize(coarse, (300, 300), interpolation=cv2.INTER_CUBIC)
+
+
+TURNS = {
+    "flipped": np.fliplr,
+    "upside down": np.flipud,
+    "a quarter turn": np.rot90,
+    "a half turn": lambda pixels: np.rot90(pixels, 2),
+    "three quarters": lambda pixels: np.rot90(pixels, 3),
+    "transposed": lambda pixels: pixels.swapaxes(0, 1),
+    "transposed the other way": lambda pixels: np.rot90(pixels, 2).swapaxes(0, 1),
+}
+CROPS = {
+    "2% cropped": lambda pixels: cropped(pixels, 2, 0, 0, 2),
+    "10% cropped, evenly": lambda pixels: cropped(pixels, 5, 5, 5, 5),
+    "10% cropped, from two sides": lambda pixels: cropped(pixels, 10, 0, 0, 10),
+    "10% cropped, turned, JPEG quality 60": lambda pixels: perturb(
+        np.rot90(cropped(pixels, 7, 3, 2, 8)).copy(), "jpeg", 60, seed=0
+    ),
+}
 EDITS = {
+    **TURNS,
+    "16 bits": lambda pixels: pixels.astype(np.uint16) * 257,
     "JPEG quality 30": lambda pixels: perturb(pixels, "jpeg", 30, seed=0),
     "resized to 224 x 224": lambda pixels: cv2.resize(pixels, (224, 224)),
     "resized to 96 x 96": lambda pixels: cv2.resize(pixels, (96, 96), interpolation=cv2.INTER_AREA),
@@ -45,7 +79,10 @@ def stack(pictures):
 
 
 def random_stack(count, seed=0):
-    return np.random.default_rng(seed).integers(-127, 128, (count, LENGTH), dtype=np.int8)
+    """Views only, with no spots."""
+    prints = np.random.default_rng(seed).integers(-127, 128, (count, LENGTH), dtype=np.int8)
+    prints[:, -spots.LENGTH :] = 0
+    return prints
 
 
 def photographs(folder):
@@ -68,6 +105,28 @@ def test_synthetic_eyes_that_look_alike_are_not_copies(eyes):
 def test_an_edited_copy_is_found(eyes, edit):
     copies = stack(map(EDITS[edit], eyes[5:10]))
     assert find_copies(copies, stack(eyes[:15])).tolist() == [[row, row + 5] for row in range(5)]
+
+
+@pytest.mark.parametrize("edit", CROPS)
+def test_a_cropped_copy_is_found_between_datasets_and_within_one(edit):
+    originals = [texture(seed) for seed in range(12)]
+    prints, copies = stack(originals), stack(map(CROPS[edit], originals[4:8]))
+    assert similarity(copies, prints).max() < MIN_SIMILARITY
+    assert find_copies(copies, prints).tolist() == [[row, row + 4] for row in range(4)]
+    assert find_copies(prints, copies).tolist() == [[row + 4, row] for row in range(4)]
+    assert find_copies(np.vstack([prints, copies])).tolist() == [[row + 4, row + 12] for row in range(4)]
+
+
+def test_two_crops_of_one_size_are_copies_but_a_subject_that_moved_in_its_surround_is_not():
+    crops = [cropped(texture(0), 8, 0, 8, 0), cropped(texture(0), 0, 8, 0, 8)]
+    assert find_copies(stack(crops)).tolist() == [[0, 1]]
+    aperture = cv2.circle(np.zeros_like(crops[0]), (138, 138), 136, (1, 1, 1), cv2.FILLED)
+    assert not len(find_copies(stack(crop * aperture for crop in crops)))
+
+
+def test_images_that_share_a_printed_half_are_not_copies():
+    prints = stack(np.vstack([texture(0)[:150], texture(seed)[150:]]) for seed in range(1, 9))
+    assert not len(find_copies(prints[:4], prints[4:]))
 
 
 def test_tiny_and_featureless_images_match_nothing(eyes):
@@ -144,12 +203,27 @@ def test_the_idrid_training_images_are_found_in_the_grading_sets(real_data):
 
 
 @pytest.mark.real
-def test_the_maize_images_hold_no_copies(real_data):
+def test_the_idrid_training_images_are_found_when_turned_or_cropped(real_data):
+    trained_on = list(photographs(real_data / "idrid/lesions/images/train"))
+    train = stack(photographs(real_data / "idrid/grading/train"))
+    leaks = find_copies(train, stack(trained_on)).tolist()
+    for name, edit in (TURNS | CROPS).items():
+        found = find_copies(train, stack(map(edit, trained_on))).tolist()
+        others = [pair for pair in found if pair not in leaks]
+        print(f"\n{name}: {len(found) - len(others)} of {len(leaks)}, and {others}", end="")
+        assert len(found) - len(others) == 42
+        same_eye = [[82, 10], [270, 38], [298, 25], [346, 24]]  # Photographed twice.
+        assert all(name in CROPS and pair in same_eye for pair in others)
+
+
+@pytest.mark.real
+def test_the_maize_images_match_only_where_they_show_one_leaf(real_data):
     prints = np.vstack([stack(photographs(real_data / "maize" / folder)) for folder in ("train", "test")])
     closest = np.triu(similarity(prints, prints), 1).max()
     print(f"\nclosest of {len(prints)} maize images: {closest:.2f}")
     assert prints.any(axis=1).all()
     assert closest < 0.5
+    assert find_copies(prints).tolist() == [[409, 431], [347, 768]]
 
 
 @pytest.mark.real
@@ -157,7 +231,7 @@ def test_the_maize_images_hold_no_copies(real_data):
 def test_edited_real_photographs_are_found(real_data, folder, step):
     originals = list(photographs(real_data / folder))[::step]
     prints = stack(originals)
-    for name, edit in EDITS.items():
+    for name, edit in (EDITS | CROPS).items():
         copies = stack(map(edit, originals))
         found = np.equal(*find_copies(copies, prints).T).sum()
         print(

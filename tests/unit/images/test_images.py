@@ -6,6 +6,7 @@ import sys
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 import cv2
@@ -17,7 +18,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from visado.errors import DataError
-from visado.images.decoding import MAX_BYTES, decode, misnamed, read_bytes
+from visado.images.decoding import MAX_BYTES, decode, is_16_bit, misnamed, read_bytes
+from visado.images.depth import DepthUnknown, white_of
 
 RGB = cv2.resize(np.random.default_rng(0).integers(0, 256, (12, 16, 3), dtype=np.uint8), (83, 61))
 GREY = RGB[..., 0]
@@ -96,22 +98,113 @@ def test_other_colour_modes_agree_with_pillow(mode, formats, rules):
 
 @pytest.mark.parametrize("extension", [".png", ".tiff"])
 @pytest.mark.parametrize("bits", [8, 10, 12, 16])
-def test_a_16_bit_file_is_read_at_the_depth_it_uses(bits, extension):
+def test_a_16_bit_file_keeps_its_full_depth(bits, extension):
     deep = RGB.astype(np.uint16) << (bits - 8)
-    image = decode(cv2.imencode(extension, deep[..., ::-1])[1].tobytes())
-    assert image.rules == ("16-bit scaled to 8" if bits == 16 else f"16-bit file read as {bits}-bit",)
-    np.testing.assert_array_equal(image.pixels, RGB, strict=True)
+    data = cv2.imencode(extension, deep[..., ::-1])[1].tobytes()
+    image = decode(data, bits)
+    assert (image.rules, image.brightest) == ((f"16-bit file read as {bits}-bit",), deep.max())
+    np.testing.assert_allclose(image.pixels / white_of(image.pixels), deep / (2**bits - 1), atol=1e-5)
+    assert is_16_bit(data)
+    assert not is_16_bit(cv2.imencode(extension, RGB)[1].tobytes())
 
 
-def test_a_dim_16_bit_picture_stays_dim():
-    image = decode(saved((GREY // 8).astype(np.uint16) << 8, "png"))
-    np.testing.assert_array_equal(image.pixels[..., 1], GREY // 8)
+def test_a_16_bit_file_is_never_read_at_a_guessed_depth_or_one_too_low():
+    data = saved(np.full((4, 4), 1024, np.uint16), "png")
+    with pytest.raises(DepthUnknown):
+        decode(data)
+    with pytest.raises(DataError, match="1024, which is too high for bit_depth = 10"):
+        decode(data, 10)
+
+
+@pytest.mark.parametrize(
+    ("options", "rules", "error"),
+    [
+        ({"compression": "zstd"}, (), 0),
+        ({"compression": "lzma"}, (), 0),
+        ({}, ("YCbCr made RGB",), 3),
+        ({"compression": "tiff_lzw"}, ("YCbCr made RGB",), 3),
+    ],
+)
+def test_rarer_kinds_of_tiff_are_read_only_when_whole(options, rules, error):
+    data = saved(PIL.Image.fromarray(RGB).convert("YCbCr" if rules else "RGB"), "tiff", **options)
+    image = decode(data)
+    assert image.rules == rules
+    np.testing.assert_allclose(image.pixels.astype(int), RGB, atol=error)
+    with pytest.raises(DataError, match="cut short"):
+        decode(data[: len(data) // 2])
+
+
+def by_tifffile(pixels, **options):
+    pytest.importorskip("tifffile").imwrite(file := io.BytesIO(), pixels, **options)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("file", [{}, {"bigtiff": True}, {"byteorder": ">"}], ids=str)
+@pytest.mark.parametrize("kind", [np.uint8, np.uint16])
+@pytest.mark.parametrize(
+    ("stored", "options"),
+    [
+        (RGB.transpose(2, 0, 1), {"photometric": "rgb", "planarconfig": "separate", "tile": (16, 32)}),
+        (RGB.transpose(2, 0, 1), {"photometric": "rgb", "planarconfig": "separate", "compression": "lzma"}),
+        (RGB, {"compression": "lzma"}),
+        (RGB, {"compression": "lzma", "predictor": True, "tile": (32, 32)}),
+        (GREY, {"compression": "lzma"}),
+    ],
+    ids=["tiled planar", "planar", "colour", "tiled with a predictor", "grey"],
+)
+def test_rarer_kinds_of_tiff_keep_their_depth(stored, options, kind, file):
+    scale = 251 if kind is np.uint16 else 1
+    expected = RGB if stored.ndim == 3 else np.dstack([GREY] * 3)
+    data = by_tifffile(stored.astype(kind) * scale, **options, **file)
+    np.testing.assert_array_equal(decode(data, 16).pixels, expected.astype(kind) * scale, strict=True)
+    with pytest.raises(DataError, match="cut short"):
+        decode(data[:-40], 16)
+
+
+@pytest.mark.parametrize("orientation", range(2, 9))
+@pytest.mark.parametrize("pixels", [RGB, GREY.astype(np.uint16) * 251], ids=["colour", "deep"])
+def test_a_rarer_tiff_is_turned_upright(pixels, orientation):
+    rare, usual = (
+        decode(saved(pixels, "tiff", compression=compression, tiffinfo={274: orientation}), 16)
+        for compression in ("zstd", "tiff_lzw")
+    )
+    assert sorted(rare.rules) == sorted(usual.rules)
+    np.testing.assert_array_equal(rare.pixels, usual.pixels, strict=True)
+
+
+def with_odd_scan_header(data):
+    at = data.index(b"\xff\xda")
+    end = at + 2 + int.from_bytes(data[at + 2 : at + 4])
+    return data[: end - 3] + bytes(3) + data[end:]
+
+
+JPEG_QUIRKS = {
+    "odd scan header": with_odd_scan_header,
+    "JFIF 0.00": lambda data: data.replace(b"JFIF\0\1\1", b"JFIF\0\0\0"),
+    "stray bytes in the header": lambda data: data.replace(b"\xff\xdb", b"stray\xff\xdb", 1),
+    "a few bytes before the end": lambda data: data[:-2] + bytes(range(40)) + data[-2:],
+    "long padding": lambda data: data[:-2] + bytes(5000) + data[-2:],
+}
+
+
+@pytest.mark.parametrize("pixels", [RGB, GREY], ids=["colour", "grey"])
+@pytest.mark.parametrize(
+    ("quirk", "progressive"), [*product(JPEG_QUIRKS, [False]), *product(list(JPEG_QUIRKS)[1:], [True])]
+)
+def test_a_harmless_jpeg_quirk_is_read_and_hides_no_damage(quirk, progressive, pixels):
+    clean = saved(pixels, "jpeg", progressive=progressive)
+    odd = JPEG_QUIRKS[quirk](clean)
+    assert odd != clean
+    np.testing.assert_array_equal(decode(odd).pixels, decode(clean).pixels)
+    for damaged in (odd[: len(clean) - 200], odd[: len(clean) - 200] + odd[-2:]):
+        with pytest.raises(DataError, match="cut short"):
+            decode(damaged)
 
 
 def test_floats_from_0_to_1_are_scaled():
     image = decode(saved(GREY / np.float32(255), "tiff"))
-    assert image.rules == ("float scaled to 8 bits", "grey made RGB")
-    np.testing.assert_array_equal(image.pixels[..., 2], GREY, strict=True)
+    assert image.rules == ("float read from 0 to 1", "grey made RGB")
+    np.testing.assert_array_equal(image.pixels[..., 2], GREY.astype(np.uint16) * 257, strict=True)
 
 
 @pytest.mark.parametrize("value", [np.float32(2), np.float32(-1), np.float32("nan"), np.int32(7)])

@@ -96,3 +96,12 @@ def test_hue_is_left_alone_even_near_clipping(name):
 
 def test_hue_turns_by_degrees():
     assert perturb(flat(200, 0, 0), "hue", -120, seed=0)[0, 0].tolist() == [0, 0, 200]
+
+
+@pytest.mark.parametrize("name", DEFAULT_STRENGTHS)
+def test_deep_pixels_change_as_8_bit_ones_do_and_stay_deep(name):
+    pixels = np.random.default_rng(0).integers(0, 256, (40, 50, 3), np.uint8)
+    for strength in DEFAULT_STRENGTHS[name]:
+        deep = perturb(pixels.astype(np.uint16) * 257, name, strength, 0)
+        assert deep.dtype == np.uint16
+        np.testing.assert_allclose(deep / 257, perturb(pixels, name, strength, 0), atol=2)

@@ -6,6 +6,8 @@ from typing import Self
 import cv2
 import numpy as np
 
+from visado.images.depth import white_of
+
 _COMPACTNESS = 20  # The difference in Lab colour that counts as much as one region's width.
 _ROUNDING = 1e-7  # Scores are float32 and at most 1: weights that differ by less are rounding.
 
@@ -43,7 +45,9 @@ def superpixels(pixels: np.ndarray, count: int) -> np.ndarray:
     from skimage.segmentation import slic
 
     # Without the blur, fine texture shatters the clusters and SLIC merges them into a few huge regions.
-    smooth = cv2.GaussianBlur(pixels.astype(np.float32) / 255, (0, 0), max(pixels.shape[:2]) / 150)
+    smooth = cv2.GaussianBlur(
+        pixels.astype(np.float32) / white_of(pixels), (0, 0), max(pixels.shape[:2]) / 150
+    )
     lab = cv2.cvtColor(smooth, cv2.COLOR_RGB2Lab)
     # scikit-image stretches its input to 0..1, which would turn a dull image's noise into edges.
     compactness = _COMPACTNESS / max(float(np.ptp(lab)), 1.0)

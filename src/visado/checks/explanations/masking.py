@@ -8,7 +8,7 @@ import numpy as np
 from visado.checks.explanations.maps import region_means
 from visado.checks.explanations.recipe import Fill
 
-Score = Callable[[np.ndarray], float]  # Of RGB uint8 pixels at the model's input size.
+Score = Callable[[np.ndarray], float]  # Of RGB pixels at the model's input size.
 Game = Callable[[np.ndarray], np.ndarray]  # One score per row of booleans, which say what stays visible.
 Spread = Callable[..., Iterable]  # The built-in `map`, or a thread pool's.
 
@@ -37,4 +37,4 @@ def _backdrop(pixels: np.ndarray, regions: np.ndarray, fill: Fill) -> np.ndarray
         return np.zeros_like(pixels)
     within = regions if fill == "superpixel-mean" else np.zeros_like(regions)
     colours = np.column_stack([region_means(pixels[..., channel], within) for channel in range(3)])
-    return colours.round().astype(np.uint8)[within]
+    return colours.round().astype(pixels.dtype)[within]

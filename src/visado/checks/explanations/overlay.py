@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from visado.checks.explanations.maps import Map
+from visado.images.depth import to_8_bits
 
 _SIDE = 256
 _FOR, _AGAINST = (255, 90, 0), (0, 90, 255)  # Orange and blue stay apart for colour-blind readers.
@@ -14,7 +15,7 @@ _OPACITY = 0.75
 
 def overlay(pixels: np.ndarray, explained: Map) -> str:
     """A base64 JPEG: the image, then a grey copy tinted where regions raise or lower the score."""
-    strength = np.zeros(explained.regions.shape)
+    pixels, strength = to_8_bits(pixels), np.zeros(explained.regions.shape)
     if not explained.flat:
         strength = explained.image / np.abs(explained.weights).max()
     tint = np.where(strength[..., None] > 0, _FOR, _AGAINST)
@@ -25,7 +26,7 @@ def overlay(pixels: np.ndarray, explained: Map) -> str:
 
 def thumbnail(pixels: np.ndarray) -> np.ndarray:
     size = [max(1, round(side * _SIDE / max(pixels.shape[:2]))) for side in pixels.shape[1::-1]]
-    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+    return to_8_bits(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA))
 
 
 def to_jpeg(pixels: np.ndarray) -> str:
