@@ -52,7 +52,7 @@ def needs_of(plan: Plan) -> dict[str, Needs]:
         references = (Source(gate.dataset, reference) for reference in gate.references())
         own.sources = list(dict.fromkeys([*own.sources, *references]))
         own.columns = list(dict.fromkeys([*own.columns, *gate.columns()]))
-        own.model = gate.as_run(own.model or plan.model)
+        own.as_run.append(gate.as_run)
         own.labels |= gate.needs_labels
         for name in gate.fingerprinted():
             needs[name].fingerprints = True

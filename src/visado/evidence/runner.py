@@ -47,7 +47,7 @@ class Needs:
     columns: list[str] = field(default_factory=list)
     labels: bool = False
     fingerprints: bool = False
-    model: ModelSpec | None = None  # The candidate, where a gate needs more of it than the plan's keys give.
+    as_run: list[Callable[[ModelSpec], ModelSpec]] = field(default_factory=list)  # Each gate's.
 
 
 @contextmanager
@@ -81,7 +81,10 @@ class Runner:
 
     def plan_on(self, dataset: str) -> Plan:
         """The plan, with the candidate as it runs on all of this dataset."""
-        return self.plan.model_copy(update={"model": self._needs[dataset].model or self.plan.model})
+        model = self.plan.model
+        for as_run in self._needs[dataset].as_run:
+            model = as_run(model)
+        return self.plan.model_copy(update={"model": model})
 
     def scan(self, dataset: str) -> None:
         """Its cases and, where it has images, their digests."""
