@@ -8,6 +8,7 @@ import numpy as np
 
 from visado.images.depth import looked_up, to_8_bits, white_of
 
+_WARP_SIDE = 32_766  # the longest side that OpenCV 4 can rotate
 _JPEG_BLOCK = 65_488  # the longest side a JPEG can have, cut to whole 16-pixel blocks
 
 
@@ -31,7 +32,12 @@ def _rotation(pixels: np.ndarray, degrees: float, _seed: int) -> np.ndarray:
     height, width = pixels.shape[:2]
     matrix = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), degrees, 1)
     # Repeating the edge keeps a black surround black, and gives a full frame no black corners.
-    return cv2.warpAffine(pixels, matrix, (width, height), borderMode=cv2.BORDER_REPLICATE)
+    if max(height, width) <= _WARP_SIDE:
+        return cv2.warpAffine(pixels, matrix, (width, height), borderMode=cv2.BORDER_REPLICATE)
+    from scipy.ndimage import affine_transform
+
+    back = cv2.invertAffineTransform(matrix)[::-1, [1, 0, 2]]  # rows come before columns in scipy
+    return cv2.merge([affine_transform(plane, back, order=1, mode="nearest") for plane in cv2.split(pixels)])
 
 
 def _scaled(pixels: np.ndarray, factor: float, pivot: float) -> np.ndarray:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple, TextIO, TypeVar
 from visado.errors import DataError, ModelError
 from visado.images.decoding import read_bytes
 from visado.images.depth import DepthUnknown
+from visado.inference.budget import room_for_file
 from visado.inference.cache import Cache
 from visado.inference.jobs import Describe, Job, Models, Subject, compute_all
 from visado.inference.progress import Progress
@@ -112,7 +113,8 @@ class Engine:
 
         def work(case: int) -> Done | str:
             try:
-                return complete(case)
+                with room_for_file(paths[case]):
+                    return complete(case)
             except (NotLoaded, DepthUnknown):
                 raise
             except DataError as error:

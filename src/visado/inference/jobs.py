@@ -15,6 +15,7 @@ from visado.errors import ModelError
 from visado.images.decoding import Image, decode
 from visado.images.fingerprints import fingerprint
 from visado.images.perturbations import perturb
+from visado.inference.budget import room_for_pixels
 from visado.inference.cache import Cache, content_key
 from visado.models import user_code
 from visado.models.formats import format_of
@@ -47,7 +48,7 @@ class Subject:
     def __init__(
         self, data: bytes, digest: str, inputs: Cache | None, described: bytes | None, bits: int | None
     ) -> None:
-        self._data, self._bits = data, bits
+        self.data, self._bits = data, bits
         self.digest = digest
         self._inputs = inputs
         self._described = described
@@ -58,7 +59,7 @@ class Subject:
     def image(self) -> Image:
         # Not functools.cached_property: in Python 3.11 its lock would let one thread decode at a time.
         if self._image is None:
-            self._image = decode(self._data, self._bits)
+            self._image = decode(self.data, self._bits)
         return self._image
 
     def description(self) -> ImageFacts:
@@ -185,4 +186,5 @@ def _loaded(value: bytes) -> np.ndarray:
 def compute_all(subject: Subject, jobs: Sequence[Job], models: Models) -> list[bytes]:
     """The one inference function, on this machine and on a cluster's workers."""
     keep_opencv_serial()
-    return [job.compute(subject, models) for job in jobs]
+    with room_for_pixels(subject.data):
+        return [job.compute(subject, models) for job in jobs]

@@ -105,3 +105,14 @@ def test_deep_pixels_change_as_8_bit_ones_do_and_stay_deep(name):
         deep = perturb(pixels.astype(np.uint16) * 257, name, strength, 0)
         assert deep.dtype == np.uint16
         np.testing.assert_allclose(deep / 257, perturb(pixels, name, strength, 0), atol=2)
+
+
+def test_a_very_long_image_is_rotated_as_any_other():
+    rows, columns = np.mgrid[:40, :32_768]
+    smooth = np.dstack([rows * 6, 127 + 120 * np.sin(columns / 9), rows * 0]).astype(np.uint8)
+    middle = slice(32_768 // 2 - 30, 32_768 // 2 + 30)
+    long, short = (
+        perturb(smooth, "rotation", 10, 0)[:, middle],
+        perturb(smooth[:, middle].copy(), "rotation", 10, 0),
+    )
+    assert np.abs(long.astype(int) - short)[:, 8:-8].max() <= 1
