@@ -222,3 +222,38 @@ def test_true_boxes_stand_in_for_labels(here, init):
         "file",
     ]
     assert here.run(save=False).verdict["gates"][0]["estimate"] == pytest.approx(1)
+
+
+def test_a_perfect_model_passes_on_few_images_and_absent_classes(here, init):
+    shutil.rmtree(here.path / "leaves/green")
+    (here.path / "leaves/red").rename(here.path / "leaves/crimson")
+    (here.path / "names.txt").write_text("\n".join(COLOURS))
+    plan = init(
+        "model.onnx leaves --output logits --resize stretch --classes names.txt --label-map crimson=red"
+    )
+    assert (plan["model"]["classes"], plan["model"]["ignore"]) == (COLOURS, ["green"])
+    assert plan["gates"]["accuracy"]["min"] == {"accuracy": 0.6, "macro_f1": 0.35}  # 0.025 ** (1 / 8), 1 / 4.
+    run = here.run("-k", "accuracy", save=False)
+    assert {status for (gate, *_), status in run.statuses().items() if gate == "accuracy"} == {"PASS"}
+
+
+def test_a_one_hot_table_needs_no_label(here, init):
+    graded(here, ("image", "red", "green"), lambda name, grade: (name, int(grade == 0), int(grade == 1)))
+    assert init(f"model.onnx set {MODEL} --positive red")["datasets"]["test"]["negative"] == ["blue", "green"]
+
+
+def test_a_column_about_one_class_needs_positive(here, init):
+    graded(here, ("image", "red"), lambda name, grade: (name, int(grade == 0)))
+    assert "add --positive" in init(f"model.onnx set {MODEL}")
+    assert init(f"model.onnx set {MODEL} --positive 1")["datasets"]["test"]["negative"] == ["0"]
+
+
+@pytest.mark.parametrize("data", ["yolo", "yolo/data.yaml"])
+def test_a_data_yaml_is_a_whole_dataset(here, init, data):
+    shutil.copytree(here.path / "leaves/red", here.path / "yolo/valid/images")
+    (here.path / "yolo/valid/labels").mkdir()
+    (here.path / "yolo/valid/labels/photo-1.txt").write_text("0 0.5 0.5 0.2 0.2")
+    (here.path / "yolo/data.yaml").write_text("train: ../train/images\nval: ../valid/images\nnames: [spot]")
+    plan = init(f"detector.onnx {data} {DETECTOR}")
+    assert plan["datasets"]["test"] == {"role": "test", "data": data, "split": "val"}
+    assert here.run("-k", "localisation", save=False).entry("localisation", "map50")["estimate"] == 0

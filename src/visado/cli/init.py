@@ -17,7 +17,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         nargs="?",
         type=Path,
         metavar="DATA",
-        help="class folders, an image folder, a label table, or a folder with one table and one image folder",
+        help="class folders, an image folder, a label table, a data.yaml, or a folder that holds one of the "
+        "last two",
     )
     parser.add_argument(
         "--example", type=Path, metavar="DIR", help="write the built-in example there instead"
@@ -35,9 +36,19 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="store_true",
         help="the model's classes are the class folders in sorted order, as in torchvision and Keras",
     )
-    group.add_argument("--boxes", type=Path, metavar="PATH", help="a YOLO label folder or a COCO JSON file")
+    group.add_argument(
+        "--boxes",
+        type=Path,
+        metavar="PATH",
+        help="a COCO file, a table of boxes, or a folder of YOLO or Pascal VOC files",
+    )
+    add_list(group, "--box-classes", "what the numbers in YOLO labels stand for, or a file that says", "NAME")
+    group.add_argument("--box-points", choices=("polygon", "keypoints"), help="what long YOLO lines hold")
+    group.add_argument("--split", metavar="NAME", help="which split of a data.yaml (default: test, or val)")
     group.add_argument("--id", metavar="COLUMN", help="the column of image ids")
     group.add_argument("--label", metavar="COLUMN", help="the column of labels")
+    group.add_argument("--separator", metavar="TEXT", help="what stands between the findings in one label")
+    add_list(group, "--label-map", "the model's class for each label that is named otherwise", "LABEL=CLASS")
     group.add_argument("--group", metavar="COLUMN", help="the column of patients, or of other groups")
     add_list(group, "--positive", "the labels that should be flagged; a detector needs them", "LABEL")
     add_list(group, "--negative", "the labels that should not (default: all the others)", "LABEL")
@@ -59,18 +70,19 @@ def run(options: Namespace) -> int:
 
 
 def _write_plan(options: Namespace) -> None:
+    from visado.drafting.reach import Reach
     from visado.drafting.starter import starter_plan, try_plan
 
     _refuse_existing(PLAN)
-    text = starter_plan(options)
+    render = starter_plan(options)
     draft = Path(f".thresholds.{os.getpid()}.toml")  # Here, because its paths are relative to it.
     try:
-        draft.write_text(text, encoding="utf-8")
-        facts = try_plan(draft)
+        draft.write_text(render(Reach()), encoding="utf-8")
+        facts, reach = try_plan(draft)
     finally:
         draft.unlink(missing_ok=True)
     with PLAN.open("x", encoding="utf-8") as file:
-        file.write(text)
+        file.write(render(reach))
     print(f"Wrote {PLAN}.", *facts, "Its limits are starters: set your own, then run pytest.", sep="\n")
 
 

@@ -3,12 +3,14 @@
 import json
 import math
 from argparse import Namespace
+from collections.abc import Callable
 from importlib.resources import files
 from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
-from visado.drafting.dataset import dataset_table
+from visado.drafting.dataset import dataset_table, listed_names
+from visado.drafting.reach import Reach, reach_of
 from visado.drafting.settings import Missing, ModelFlags, model_table, require_nothing, tau_of
 from visado.errors import PlanError, some
 from visado.models.metadata import read_info
@@ -20,7 +22,9 @@ from visado.tasks.registry import task_for, task_of
 ROOM_TO_GROW = 1.25  # The starter size limit, over the file's present size.
 
 
-def starter_plan(options: Namespace) -> str:
+def starter_plan(options: Namespace) -> Callable[[Reach], str]:
+    """Gives the text, for what the data turns out to be able to show."""
+    options.classes = listed_names(options.classes)
     flags, info = ModelFlags.of(options), read_info(options.model)
     missing: Missing = {}
     model = model_table(flags, [info], missing)
@@ -41,10 +45,13 @@ def starter_plan(options: Namespace) -> str:
         hint = (
             f"; or --classes-from-folders, if that order is {some(labels, 30)}" if has_class_folders else ""
         )
-        missing["--classes"] = f"the class names, in the model's order{hint}"
-    if not task.needs_rule and options.boxes:
-        raise PlanError("--boxes is for detectors; a classifier needs --labels or class folders")
-    if task.needs_rule and not options.positive and ("labels" in dataset or not options.boxes):
+        missing["--classes"] = f"the class names in the model's order, or a file that lists them{hint}"
+    has_boxes = bool(options.boxes) or "data" in dataset
+    if not task.needs_rule and has_boxes:
+        raise PlanError(
+            "--boxes is for detectors, and so is a data.yaml; a classifier needs --labels or class folders"
+        )
+    if task.needs_rule and not options.positive and ("labels" in dataset or not has_boxes):
         whom = "the labels" if model["output"] else "if it is a detector, the labels"
         missing["--positive"] = f"{whom} that should be flagged" + (
             f", from: {some(labels, 30)}" * bool(labels)
@@ -56,24 +63,28 @@ def starter_plan(options: Namespace) -> str:
     environment.filters["toml"] = lambda value: json.dumps(value, ensure_ascii=False, default=Path.as_posix)
     template = (files("visado.drafting") / "thresholds.toml.jinja").read_text(encoding="utf-8")
     defaults = {key: Preprocess.model_fields[key].default for key in ("filter", "channels", "mean", "std")}
-    return environment.from_string(template).render(
-        path=options.model,
-        model=model,
-        preprocess=defaults | model["preprocess"],
-        dataset=dataset,
-        flags=flags,
-        names_in_metadata=bool(info.classes) and not flags.classes,
-        is_dynamic=None in info.inputs[0].size,
-        tau=tau_of(flags) if task.needs_rule else None,
-        size_mb=math.ceil(ROOM_TO_GROW * info.size_bytes / 1e6),
-    )
+    values = {
+        "path": options.model,
+        "model": model,
+        "preprocess": defaults | model["preprocess"],
+        "dataset": dataset,
+        "has_boxes": has_boxes,
+        "flags": flags,
+        "names_in_metadata": bool(info.classes) and not flags.classes,
+        "is_dynamic": None in info.inputs[0].size,
+        "tau": tau_of(flags) if task.needs_rule else None,
+        "size_mb": math.ceil(ROOM_TO_GROW * info.size_bytes / 1e6),
+    }
+    return lambda reach: environment.from_string(template).render(values, reach=reach)
 
 
-def try_plan(path: Path) -> list[str]:
+def try_plan(path: Path) -> tuple[list[str], Reach]:
     """Read the plan and its data, and run its model once. Returns what the user should check."""
     plan = open_plan(path)
     ((name, dataset),) = plan.datasets.items()
-    cases = task_of(plan.model).read_cases(name, dataset)
+    task = task_of(plan.model)
+    cases = task.read_cases(name, dataset)
+    reach = reach_of(cases, plan.model.classes if task.labels_name_classes else (), bool(dataset.positive))
     with Model(plan.model) as model:
         model.predict(synthetic_pictures(model.input_size)[-1])
     steps = plan.model.preprocess
@@ -86,4 +97,11 @@ def try_plan(path: Path) -> list[str]:
     ]
     if dataset.positive:
         facts.append(f"  positive: {some(dataset.positive)}; negative: {some(dataset.negative, 30)}")
-    return facts
+    facts += [f"  {what}: {count}" for what, count in cases.notes.items()]
+    if reach.absent:
+        facts.append(f"  classes that no image has, which are not gated: {some(reach.absent)}")
+    if reach.lowered:
+        facts.append(
+            f"  too few gradable images to prove the usual limits, so these are lower: {some(reach.lowered)}"
+        )
+    return facts, reach

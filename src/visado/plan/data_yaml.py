@@ -40,6 +40,13 @@ def yaml_files(path: Path) -> list[Path]:
     return [file for file in found if file.stem == "data"] or found
 
 
+def names_classes(file: Path) -> bool:
+    try:
+        return isinstance(content := read_structured(file), dict) and "names" in content
+    except ValueError:
+        return file.stem == "data"  # Its fault is worth hearing of.
+
+
 def read_split(path: Path, split: str | None, role: str = "test") -> Split:
     """Raises a ValueError."""
     if len(files := yaml_files(path)) != 1:

@@ -10,6 +10,7 @@ import tomli_w
 from pydantic import ValidationError
 
 from visado.errors import PlanError, unknown
+from visado.plan.class_names import distinct
 from visado.plan.fields import REDACTED, Section
 from visado.plan.model_spec import ModelSpec
 from visado.plan.schema import Plan
@@ -55,10 +56,16 @@ def parse_without_gates(
     if "visado" not in document:
         raise PlanError("there is no [visado] table; add that line to make this file a plan")
     plan = parse_section(Plan, _with_inheritance(document) | {"gates": {}}, folder)
-    model = complete(plan.model)
+
+    def whole(stated: ModelSpec) -> ModelSpec:
+        spec = complete(stated)
+        names = distinct(spec.classes)
+        return spec if names == spec.classes else spec.model_copy(update={"classes": names})
+
+    model = whole(plan.model)
     references = {}
     for name, stated in plan.references.items():
-        reference = complete(stated)
+        reference = whole(stated)
         silent = {key: getattr(model, key) for key in ("classes", "output") if not getattr(reference, key)}
         references[name] = reference.model_copy(update=silent)
     return plan.model_copy(update={"model": model, "references": references})

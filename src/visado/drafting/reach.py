@@ -1,0 +1,60 @@
+"""Starter limits that the data could meet: a gate that even a perfect model fails is of no use."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from visado.datasets.cases import Cases
+from visado.errors import PlanError, some
+from visado.stats.estimate import Sampling
+from visado.stats.proportions import proportion
+
+USUAL = {"accuracy": 0.9, "macro_f1": 0.85, "sensitivity": 0.9, "specificity": 0.8, "map50": 0.5}
+_STEP = 0.05
+
+
+@dataclass(frozen=True)
+class Reach:
+    limits: dict[str, float] = field(default_factory=USUAL.copy)
+    absent: list[str] = field(default_factory=list)  # A classifier's classes that no image has.
+
+    @property
+    def lowered(self) -> list[str]:
+        return [figure for figure, limit in self.limits.items() if limit < USUAL[figure]]
+
+
+def reach_of(cases: Cases, classes: Sequence[str], is_screened: bool) -> Reach:
+    """`classes` are those that the labels name, if they do."""
+    parts: dict[str, list[np.ndarray]] = {}  # The sets of images that each figure is a mean over.
+    absent = []
+    if cases.boxes is not None:
+        case, label = cases.boxes.case[~cases.boxes.crowd], cases.boxes.label[~cases.boxes.crowd]
+        parts["map50"] = [np.unique(case[label == own]) for own in np.unique(label)]
+    if is_screened and cases.positive is not None:
+        parts["sensitivity"] = [np.flatnonzero(cases.positive)]
+        parts["specificity"] = [np.flatnonzero(~cases.positive & ~cases.ungradable)]
+    elif classes and cases.labels is not None:
+        gradable = np.flatnonzero(~cases.ungradable)
+        meant = {label: cases.classes_of(label) for label in set(cases.labels[gradable].tolist())}
+        if open_ended := [label for label, own in meant.items() if len(own) != 1]:
+            raise PlanError(
+                f"the label {some(open_ended)} is no single class; add --positive, to gate on flags"
+            )
+        names = np.array([meant[label][0] for label in cases.labels[gradable].tolist()])
+        parts = {"accuracy": [gradable], "macro_f1": [gradable[names == own] for own in np.unique(names)]}
+        absent = [name for name in classes if [name] not in meant.values()]
+    if empty := [figure for figure, own in parts.items() if not (own and len(own[0]))]:
+        raise PlanError(f"the data has no case on which to measure {some(empty)}")
+    best = {figure: np.mean([_at_best(cases, part) for part in own]) for figure, own in parts.items()}
+    steps = {figure: max(math.floor(bound / _STEP) * _STEP, 0.01) for figure, bound in best.items()}
+    return Reach(USUAL | {figure: min(USUAL[figure], round(own, 2)) for figure, own in steps.items()}, absent)
+
+
+def _at_best(cases: Cases, part: np.ndarray) -> float:
+    """The lower bound for a model that is right on all these images, and is held wrong on the ungradable."""
+    members = np.concatenate([part, np.flatnonzero(cases.ungradable)])
+    clusters = None if cases.groups is None else pd.factorize(cases.groups[members])[0]
+    return proportion(~cases.ungradable[members], Sampling(clusters=clusters)).low
