@@ -105,8 +105,6 @@ def _check_model(model: ModelSpec) -> None:
     if not model.classes:
         why = "no metadata names them" if model.path else "there is no `path` to a model file that names them"
         raise ValueError(f"`classes` is required, since {why}")
-    if len({name.strip().casefold() for name in model.classes}) < len(model.classes):
-        raise ValueError("`classes` names a class twice")
     task_of(model).validate()
     for name in model.ignore:
         require_known("class", name, model.classes)

@@ -18,7 +18,8 @@ def count_repeats(rows: Rows, label: np.ndarray) -> int:
     case_of = np.empty(len(distinct), np.int64)
     case_of[code] = case
     kinds = np.bincount(case_of)
-    is_doubled = (kinds > 0) & (np.bincount(case_of, np.bincount(code) == 1) == 0)
+    np.gcd.at(copies := np.zeros_like(kinds), case_of, np.bincount(code))
+    is_doubled = copies > 1
     # An image with one kind of row is suspect only if it comes back later in a file that is in image order.
     runs = np.bincount(case[np.flatnonzero(np.diff(case, prepend=-1))])
     comes_back = (runs > 1) & (runs[~is_doubled] <= 1).all()

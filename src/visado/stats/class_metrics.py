@@ -20,6 +20,11 @@ MOST_PAIRS = 5
 class Choices(Sample):
     truth: np.ndarray  # Indexes `classes`.
     probabilities: np.ndarray
+    averaged: np.ndarray | None = None  # By class: whether it counts in a mean over classes. Default: all do.
+
+    @property
+    def averaged_classes(self) -> list[str]:
+        return [name for at, name in enumerate(self.classes) if self.averaged is None or self.averaged[at]]
 
     @cached_property
     def confusion(self) -> np.ndarray:
@@ -47,21 +52,19 @@ class Choices(Sample):
             others = matrix[:, at].sum() - found
             return f"{found} of {matrix[at].sum()} {name} images found, and {others} others taken for it"
         said = f"{len(self.truth) - np.trace(matrix)} of {len(self.truth)} images are wrong"
-        if absent := [
-            name for name, count in zip(self.classes, matrix.sum(axis=1), strict=True) if not count
-        ]:
-            return f"{said}; no image is labelled {', '.join(absent[:5])}"
+        if absent := [name for name in self.averaged_classes if not matrix[self.classes.index(name)].any()]:
+            return f"{said}; no image is labelled {', '.join(absent[:5])}, which `ignore` would leave out"
         pairs = self.confused_pairs
         return said + (", most often {} taken for {} ({})".format(*pairs[0]) if pairs else "")
 
 
 def _intervals(sample: Choices) -> Estimates:
-    return multiclass.estimates(sample.truth, sample.probabilities, sample.sampling)
+    return multiclass.estimates(sample.truth, sample.probabilities, sample.sampling, sample.averaged)
 
 
 def _drops(reference: Choices, candidate: Choices) -> Estimates:
     both = reference.probabilities, candidate.probabilities
-    return multiclass.drops(candidate.truth, *both, candidate.sampling)
+    return multiclass.drops(candidate.truth, *both, candidate.sampling, candidate.averaged)
 
 
 _metric = partial(Metric, intervals=_intervals, drops=_drops)

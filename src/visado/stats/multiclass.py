@@ -14,6 +14,7 @@ _CLASS_AVERAGES = ("balanced_accuracy", "macro_f1")
 _RESAMPLED = (*_CLASS_AVERAGES, "mcc", "kappa")
 
 Key = tuple[str, int | None]
+Averaged = np.ndarray | None  # By class: whether it counts in a mean over classes. None for all.
 
 
 def confusion(truth: np.ndarray, predicted: np.ndarray, n_classes: int) -> np.ndarray:
@@ -22,26 +23,31 @@ def confusion(truth: np.ndarray, predicted: np.ndarray, n_classes: int) -> np.nd
     return np.bincount(cells, minlength=n_classes**2).reshape(n_classes, n_classes)
 
 
-def values(confusion: np.ndarray) -> dict[Key, float]:
+def values(confusion: np.ndarray, averaged: Averaged = None) -> dict[Key, float]:
     """The metrics that follow from counts, with no interval."""
     hits = np.diagonal(confusion)
     totals = np.concatenate([hits, confusion.sum(axis=1) - hits, confusion.sum(axis=0) - hits]).astype(float)
-    found: dict[Key, float] = {(name, None): float(value) for name, value in _overall(totals).items()}
+    found: dict[Key, float] = {
+        (name, None): float(value) for name, value in _overall(totals, averaged).items()
+    }
     for name, by_class in _per_class(totals).items():
         found |= {(name, index): value for index, value in enumerate(by_class.tolist())}
     return found
 
 
-def estimates(truth: np.ndarray, probabilities: np.ndarray, sampling: Sampling) -> dict[Key, Estimate]:
+def estimates(
+    truth: np.ndarray, probabilities: np.ndarray, sampling: Sampling, averaged: Averaged = None
+) -> dict[Key, Estimate]:
     """Every metric with its interval, keyed by name and class index (None for the overall ones)."""
     n_classes = probabilities.shape[1]
     if not _measured(probabilities):
         return dict.fromkeys(_keys(n_classes), UNDEFINED)
     truth, predicted = np.asarray(truth, dtype=np.int64), probabilities.argmax(axis=1)
     correct = truth == predicted
-    point = values(confusion(truth, predicted, n_classes))
-    found = _resampled(truth, predicted, n_classes, point, sampling)
-    balanced = proportion(correct, sampling, _balancing_weights(truth))
+    point = values(confusion(truth, predicted, n_classes), averaged)
+    found = _resampled(truth, predicted, n_classes, point, sampling, averaged)
+    own = _in_means(truth, averaged)
+    balanced = proportion(correct[own], sampling.select(own), _balancing_weights(truth[own]))
     for name in _CLASS_AVERAGES:
         found[name, None] = _no_tighter(found[name, None], balanced, lowest=0.0)
     found["accuracy", None] = proportion(correct, sampling)
@@ -63,6 +69,7 @@ def drops(
     reference_probabilities: np.ndarray,
     candidate_probabilities: np.ndarray,
     sampling: Sampling,
+    averaged: Averaged = None,
 ) -> dict[Key, Estimate]:
     """How much worse the candidate is on every metric, paired case by case."""
     both = reference_probabilities, candidate_probabilities
@@ -71,11 +78,16 @@ def drops(
         return dict.fromkeys(_keys(n_classes), UNDEFINED)
     truth = np.asarray(truth, dtype=np.int64)
     reference, candidate = (probabilities.argmax(axis=1) for probabilities in both)
-    before, after = (values(confusion(truth, predicted, n_classes)) for predicted in (reference, candidate))
+    before, after = (
+        values(confusion(truth, predicted, n_classes), averaged) for predicted in (reference, candidate)
+    )
     point = {key: before[key] - after[key] for key in before}
     was_right, is_right = reference == truth, candidate == truth
-    found = _resampled_drops(truth, reference, candidate, n_classes, point, sampling)
-    balanced = paired_drop(was_right, is_right, sampling, _balancing_weights(truth))
+    found = _resampled_drops(truth, reference, candidate, n_classes, point, sampling, averaged)
+    own = _in_means(truth, averaged)
+    balanced = paired_drop(
+        was_right[own], is_right[own], sampling.select(own), _balancing_weights(truth[own])
+    )
     for name in _CLASS_AVERAGES:
         found[name, None] = _no_tighter(found[name, None], balanced, lowest=-1.0)
     found["accuracy", None] = paired_drop(was_right, is_right, sampling)
@@ -96,13 +108,18 @@ def reliability(
 
 
 def _resampled(
-    truth: np.ndarray, predicted: np.ndarray, n_classes: int, point: dict[Key, float], sampling: Sampling
+    truth: np.ndarray,
+    predicted: np.ndarray,
+    n_classes: int,
+    point: dict[Key, float],
+    sampling: Sampling,
+    averaged: Averaged,
 ) -> dict[Key, Estimate]:
     draws = resample(_tallies(truth, predicted, n_classes), 3 * n_classes + 1, truth, sampling)
-    frail, other = _most_moved(truth, truth == predicted, n_classes)
-    weak, _ = _most_moved(truth, truth != predicted, n_classes)
-    worse = _overall(draws.plus(_tallies(frail, other, n_classes)[0])[:-1])
-    better = _overall(draws.plus(_tallies(weak, weak, n_classes)[0])[:-1])
+    frail, other = _most_moved(truth, truth == predicted, n_classes, averaged)
+    weak, _ = _most_moved(truth, truth != predicted, n_classes, averaged)
+    worse = _overall(draws.plus(_tallies(frail, other, n_classes)[0])[:-1], averaged)
+    better = _overall(draws.plus(_tallies(weak, weak, n_classes)[0])[:-1], averaged)
     return {
         (name, None): interval(point[name, None], [worse[name]], [better[name]], sampling.confidence)
         for name in _RESAMPLED
@@ -116,6 +133,7 @@ def _resampled_drops(
     n_classes: int,
     point: dict[Key, float],
     sampling: Sampling,
+    averaged: Averaged,
 ) -> dict[Key, Estimate]:
     width = 3 * n_classes + 1
     tallies = np.hstack(
@@ -124,12 +142,12 @@ def _resampled_drops(
     draws = resample(tallies, 2 * width, truth, sampling)
 
     # The imagined cluster is of the rarest class, and only one of the two models gets it right.
-    rare, other = _most_moved(truth, np.ones(len(truth), dtype=bool), n_classes)
+    rare, other = _most_moved(truth, np.ones(len(truth), dtype=bool), n_classes, averaged)
     right, wrong = _tallies(rare, rare, n_classes)[0], _tallies(rare, other, n_classes)[0]
     overall = []
     for first, second in ((wrong, right), (right, wrong)):
         totals = draws.plus(np.concatenate([first, width + second]))
-        before, after = _overall(totals[: width - 1]), _overall(totals[width:-1])
+        before, after = _overall(totals[: width - 1], averaged), _overall(totals[width:-1], averaged)
         overall.append({name: before[name] - after[name] for name in _RESAMPLED})
     gain, loss = overall
     found: dict[Key, Estimate] = {
@@ -172,30 +190,37 @@ def _per_class(totals: np.ndarray) -> dict[str, np.ndarray]:
     return {"recall": ratio(hits, actual), "precision": ratio(hits, called), "f1": f1}
 
 
-def _overall(totals: np.ndarray) -> dict[str, np.ndarray]:
+def _overall(totals: np.ndarray, averaged: Averaged) -> dict[str, np.ndarray]:
     """The overall metrics of one set of counters, or of a column of them for each draw."""
     hits, misses, false_alarms = totals.reshape(3, -1, *totals.shape[1:])
     actual, called = hits + misses, hits + false_alarms
     cases, by_class = actual.sum(axis=0), _per_class(totals)
+    own = slice(None) if averaged is None else averaged
     chance = (actual * called).sum(axis=0)
     agreement = cases * hits.sum(axis=0) - chance
     actual_spread, called_spread = ((x * (x.sum(axis=0) - x)).sum(axis=0) for x in (actual, called))
     return {
         "accuracy": ratio(hits.sum(axis=0), cases),
-        "balanced_accuracy": by_class["recall"].mean(axis=0),
-        "macro_f1": by_class["f1"].mean(axis=0),
+        "balanced_accuracy": by_class["recall"][own].mean(axis=0),
+        "macro_f1": by_class["f1"][own].mean(axis=0),
         "mcc": np.clip(ratio(agreement, np.sqrt(actual_spread * called_spread)), -1, 1),
         # With one true class kappa is 0 whatever the model does.
         "kappa": np.clip(ratio(agreement, (cases**2 - chance) * (actual_spread > 0)), -1, 1),
     }
 
 
-def _most_moved(truth: np.ndarray, outcome: np.ndarray, n_classes: int) -> tuple[int, int]:
+def _most_moved(
+    truth: np.ndarray, outcome: np.ndarray, n_classes: int, averaged: Averaged
+) -> tuple[int, int]:
     """The two classes whose share of `outcome` would fall most with one more case that lacks it."""
     cases = np.bincount(truth, minlength=n_classes)
     fall = np.bincount(truth, outcome, minlength=n_classes) / np.maximum(cases * (cases + 1), 1)
-    order = np.argsort(-fall, kind="stable")
+    order = np.argsort(-fall if averaged is None else np.where(averaged, -fall, 1), kind="stable")
     return int(order[0]), int(order[1 % n_classes])
+
+
+def _in_means(truth: np.ndarray, averaged: Averaged) -> np.ndarray:
+    return np.ones(len(truth), bool) if averaged is None else averaged[truth]
 
 
 def _balancing_weights(truth: np.ndarray) -> np.ndarray:

@@ -61,6 +61,11 @@ class Task(ABC, Generic[T]):
         """The classes that a rule sets a threshold on."""
         return tuple(name for name in self.spec.classes if name not in self.spec.ignore)
 
+    @property
+    def gated_classes(self) -> tuple[str, ...]:
+        """The classes that a per-class figure has an entry for."""
+        return self.spec.classes
+
     @abstractmethod
     def validate(self) -> None: ...
 

@@ -112,3 +112,19 @@ def test_class_folders_follow_the_map(project):
     project.plan["gates"]["g"] = {"min": {"macro_f1": 0.1}}
     run = checked(project)
     assert (run.entry("g", "macro_f1")["estimate"], notes(run)) == (1, {"label Crimson read as red": 3})
+
+
+def test_an_ignored_class_counts_in_no_mean_but_choosing_it_is_an_error(project):
+    from sklearn.metrics import f1_score
+
+    truth, chosen = ["a"] * 6 + ["b"] * 4, ["a"] * 4 + ["none", "b"] + ["b"] * 4
+    gate = {"min": {"macro_f1": 0.1, "balanced_accuracy": 0.1, "recall": 0.1}}
+    plan(project, ["none", "a", "b"], ["y"], [[label] for label in truth], chosen, gate)
+    assert checked(project).entry("g", "macro_f1")["estimate"] is None
+    project.plan["model"]["ignore"] = ["none"]
+    run = checked(project)
+    expected = f1_score(truth, chosen, labels=["a", "b"], average="macro")
+    assert run.entry("g", "macro_f1")["estimate"] == pytest.approx(expected)
+    assert run.entry("g", "balanced_accuracy")["estimate"] == pytest.approx((4 / 6 + 1) / 2)
+    assert {part for _, metric, part in run.statuses() if metric == "recall"} == {"a", "b"}
+    assert run.code == 0 and any("mean over classes: none" in line for line in run.verdict["limitations"])

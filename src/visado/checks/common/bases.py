@@ -49,7 +49,7 @@ class QuestionCheck(Check):
 
     def slices(self, figure: str, store: Store) -> Sequence[Slice]:
         metric = self.metric(figure, store.plan)
-        classes = store.plan.model.classes if metric and metric.per_class else [None]
+        classes = store.task.gated_classes if metric and metric.per_class else [None]
         return [Slice(part, name) for part in self.parts(figure, store) for name in classes]
 
     def parts(self, figure: str, store: Store) -> Sequence[str | None]:

@@ -111,7 +111,10 @@ class Chosen(Answers[Choices]):
         material = self.material
         truth = np.where(material.cohort.ungradable[units], ungradable_are, self._labelled[units])
         sampling = material.sampling.select(units)
-        return Choices(truth, self.values[units], sampling=sampling, classes=material.model.classes)
+        classes, ignored = material.model.classes, material.model.ignore
+        return Choices(
+            truth, self.values[units], ~np.isin(classes, ignored), sampling=sampling, classes=classes
+        )
 
     def _worst_errors(self, names: Sequence[str]) -> Table | None:
         confidence, truth = self.values.max(axis=1), self._labelled
@@ -126,6 +129,7 @@ class Chosen(Answers[Choices]):
 
 def _tables(judged: Choices, basis: str) -> list[Table]:
     metrics, names, matrix = CLASS_METRICS.values(), judged.classes, judged.confusion
+    averaged = set(judged.averaged_classes)
     overall = [
         {"figure": m.name, basis: display.cell(m.estimate(judged))} for m in metrics if not m.per_class
     ]
@@ -133,6 +137,7 @@ def _tables(judged: Choices, basis: str) -> list[Table]:
         {"class": name, "support": row.sum()}
         | {m.name: display.cell(m.estimate(judged, name)) for m in metrics if m.per_class}
         for name, row in zip(names, matrix, strict=True)
+        if name in averaged
     ]
     made = [
         display.records_table("Metrics", overall),
@@ -161,7 +166,7 @@ def _confusions(names: Sequence[str], matrix: np.ndarray) -> Table:
 
 def _charts(judged: Choices) -> list[Chart]:
     confidence, accuracy, _ = multiclass.reliability(judged.truth, judged.probabilities)
-    recall = {name: CLASS_METRICS["recall"].estimate(judged, name) for name in judged.classes}
+    recall = {name: CLASS_METRICS["recall"].estimate(judged, name) for name in judged.averaged_classes}
     lowest = sorted(recall, key=lambda name: np.nan_to_num(recall[name].value))[:MOST_CLASSES_DRAWN]
     series = display.intervals("recall", {name: display.cell(recall[name]) for name in lowest})
     alt = f"Recall with its interval; {lowest[0]} is lowest."

@@ -8,6 +8,7 @@ import numpy as np
 
 from visado.datasets.cases import Cases
 from visado.datasets.spelling import Vocabulary, as_answer, as_number
+from visado.errors import some
 from visado.images.placement import Framing
 from visado.plan.dataset_spec import Dataset
 from visado.plan.model_spec import ModelSpec
@@ -25,6 +26,7 @@ from visado.tasks.task import Probes, Remedy, Task
 
 SCREENING_CLASS = "positive"  # Its one score for rules: the sum over the positive classes.
 NEARLY_ALL = 0.9
+MOST_NAMED = 30
 UNDONE_ROUNDING = 0.02  # How far fp16 or int8 may push an undone softmax out of 0..1.
 
 
@@ -60,9 +62,13 @@ class Classification(Task[Probabilities]):
     def rule_classes(self) -> tuple[str, ...]:
         return (SCREENING_CLASS,)
 
+    @property
+    def gated_classes(self) -> tuple[str, ...]:
+        return tuple(name for name in self.spec.classes if name not in self.spec.ignore)
+
     def validate(self) -> None:
-        if self.spec.ignore or len(self.spec.classes) < 2:
-            raise ValueError("a classifier has two classes or more, and no `ignore`")
+        if len(self.spec.classes) < 2 or not self.gated_classes:
+            raise ValueError("a classifier has two classes or more, and not all of them in `ignore`")
 
     def validate_dataset(self, dataset: Dataset) -> None:
         """Numbers may be grades or indexes, and a two-class model's labels may be the dataset's own."""
@@ -89,6 +95,13 @@ class Classification(Task[Probabilities]):
         if asked.dataset.positive:
             return "is about flagging an image, not naming its class; give it a gate of its own"
         return f"needs `positive` and `negative` under datasets.{asked.name}"
+
+    def limitations(self, outputs: Probabilities, rules: Mapping[str, Rule]) -> Iterator[str]:
+        if ignored := self.spec.ignore:
+            yield (
+                f"{len(ignored)} of the model's {len(self.spec.classes)} classes have no entry, and count in "
+                f"no mean over classes: {some(ignored, MOST_NAMED)}. Choosing one wrongly is still an error."
+            )
 
     def read_predictions(self, path: Path, cases: Cases, excluded: Collection[str] = ()) -> Probabilities:
         return read_probabilities(path, cases, self.spec, excluded)
