@@ -233,15 +233,22 @@ SCREENING = {"rule": "large", "min": {"sensitivity": 0.6}}
     [
         (CENTRES, SAME, "box format is cxcywh, not xyxy."),
         (surgery(after=[step("Gather", [1, 0, 3, 2, 4, 5], axis=2)]), BOXES, "box format is yxyx, not xyxy."),
-        (FRACTIONS, SCREENING, "the model's box unit is fraction, not pixels."),
         (REVERSED, BOXES, "permuted classes"),
     ],
-    ids=["box format by comparison", "box format by mAP", "box units by min_area", "permuted classes"],
+    ids=["box format by comparison", "box format by mAP", "permuted classes"],
 )
 def test_a_broken_detector_is_refused_and_its_cause_named(detecting, export, gate, words):
     export("model.onnx")
     detecting.plan["gates"] = {"release": gate}
     assert_named_and_mended(detecting, words)
+
+
+def test_boxes_in_other_units_are_refused_with_the_key_that_mends_them(detecting):
+    FRACTIONS("model.onnx")
+    detecting.plan["gates"] = {"release": SCREENING}
+    assert 'set box_units = "fraction"' in detecting.run().output
+    detecting.plan["model"]["box_units"] = "fraction"
+    assert detecting.run().code == 0
 
 
 def test_reordering_classes_is_not_offered_where_yolo_labels_would_move_with_them(detecting, eyes):

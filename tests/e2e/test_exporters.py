@@ -6,9 +6,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from graphs import spec
+from graphs import classifier, spec
 from PIL import Image
 
+from visado.drafting.settings import ModelFlags, model_table
 from visado.models.contract import BATCHES, check_contract
 from visado.models.metadata import read_info
 from visado.models.pipeline import Model
@@ -201,3 +202,94 @@ def test_a_v5_head_against_torchvision_s_nms(torch, tmp_path):
     ours = Model(spec(path, "yolo-v5", min_score=0.2, iou=0.45)).predict(pixels)
     assert_same_rows(ours, np.column_stack([boxes.clip(0, 64), scores, labels])[kept])
     assert len(read_info(path).files) == 2
+
+
+def drafted(path, **flags):
+    """The model as `visado init` would write it down."""
+    missing = {}
+    table = model_table(ModelFlags(**flags), [read_info(path)], missing)
+    assert missing == {}
+    return Model(ModelSpec(path=path, **table))
+
+
+@pytest.mark.parametrize("crop_mode", ["center", "squash"])
+def test_a_timm_classifier_is_drafted_from_its_config(torch, tmp_path, crop_mode):
+    timm = pytest.importorskip("timm")
+    trained = {"input_size": (3, 64, 64), "crop_pct": 0.9, "crop_mode": crop_mode, "interpolation": "bicubic"}
+    network = timm.create_model("test_resnet", num_classes=3, pretrained_cfg_overlay=trained)
+    enliven(torch, network, (64, 64))
+    timm.models._hub.save_config_for_hf(network, tmp_path / "config.json", {"label_names": [*NAMES.values()]})
+    torch.onnx.export(network, (torch.zeros(1, 3, 64, 64),), tmp_path / "m.onnx", dynamo=False)
+    model = drafted(tmp_path / "m.onnx")
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(network))
+    for pixels in PICTURES:
+        tensor = transform(Image.fromarray(pixels))[None]
+        np.testing.assert_allclose(model.tensor(model.resize(pixels)), tensor, atol=1e-5)
+        np.testing.assert_allclose(model.predict(pixels), network(tensor).softmax(1).detach()[0], atol=1e-4)
+    assert model.spec.classes == (*NAMES.values(),)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("ViT", {}),
+        ("DeiT", {}),
+        ("ConvNext", {"size": {"shortest_edge": 224}}),
+        ("CLIP", {}),
+        ("Detr", {"size": {"shortest_edge": 100, "longest_edge": 167}}),
+        ("RTDetr", {}),
+    ],
+)
+def test_a_transformers_processor_gives_the_pixels_of_the_drafted_plan(tmp_path, name, options):
+    processor = getattr(pytest.importorskip("transformers"), f"{name}ImageProcessorPil")(**options)
+    processor.save_pretrained(tmp_path)
+    model = drafted(classifier(tmp_path / "m.onnx", shape=(1, 3, "h", "w")), classes=list("abc"))
+    for pixels in PICTURES:
+        (theirs,) = processor(Image.fromarray(pixels))["pixel_values"]
+        ours = model.tensor(model.resize(pixels))[0]
+        np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+def test_transformers_rt_detr(torch, tmp_path):
+    transformers = pytest.importorskip("transformers")
+    stages = {"hidden_sizes": [8] * 4, "depths": [1] * 4, "out_indices": [2, 3, 4], "layer_type": "basic"}
+    small = {"encoder_hidden_dim": 32, "d_model": 32, "encoder_ffn_dim": 32, "decoder_ffn_dim": 32}
+    config = transformers.RTDetrConfig(
+        backbone_config=transformers.RTDetrResNetConfig(embedding_size=8, **stages),
+        encoder_in_channels=[8] * 3,
+        decoder_in_channels=[32] * 3,
+        decoder_layers=1,
+        num_queries=12,
+        id2label=NAMES,
+        **small,
+    )
+    network = transformers.RTDetrForObjectDetection(config)
+    enliven(torch, network.eval(), (64, 64))
+    processor = transformers.RTDetrImageProcessorPil(size={"height": 64, "width": 64})
+    for saved in (config, processor):
+        saved.save_pretrained(tmp_path)
+    names = {"input_names": ["pixel_values"], "output_names": ["logits", "pred_boxes"]}
+    torch.onnx.export(network, (torch.rand(1, 3, 64, 64),), tmp_path / "m.onnx", dynamo=False, **names)
+    model, pixels = drafted(tmp_path / "m.onnx"), PICTURES[0]
+    with torch.no_grad():
+        outputs = network(**processor(pixels, return_tensors="pt"))
+    found = processor.post_process_object_detection(outputs, 0.05, [pixels.shape[:2]])[0]
+    boxes = found["boxes"].numpy().clip(0, pixels.shape[1::-1] * 2)
+    assert_same_rows(model.predict(pixels), np.column_stack([boxes, found["scores"], found["labels"]]))
+
+
+def test_a_torchvision_detector_that_takes_one_image_without_a_batch(torch, tmp_path):
+    from torchvision.models.detection import FCOS
+    from torchvision.models.detection.anchor_utils import AnchorGenerator
+
+    backbone = torch.nn.Conv2d(3, 32, 16, 16)
+    anchors = AnchorGenerator(((16,),), ((1.0,),))
+    network = FCOS(backbone, 3, 64, 64, anchor_generator=anchors, score_thresh=0.05).eval()
+    network.head.regression_head.bbox_reg.bias.data.fill_(1)
+    pixels = picture(64, 64)
+    image = torch.from_numpy(pixels).permute(2, 0, 1) / 255
+    names = ["boxes", "scores", "labels"]
+    torch.onnx.export(network, ([image],), tmp_path / "m.onnx", dynamo=False, output_names=names)
+    model = drafted(tmp_path / "m.onnx", classes=list("abc"), resize="stretch")
+    (found,) = network([image])
+    assert_same_rows(model.predict(pixels), np.column_stack([found[name].detach() for name in names]))

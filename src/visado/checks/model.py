@@ -33,6 +33,10 @@ class Inspection(Observation):
         return [f"{clause}: {fault}" for clause, fault in self.contract.items() if fault]
 
 
+def _measurable(plan: Plan) -> Collection[str]:
+    return FEWER_FACTS.get(format_of(plan.model.path), FACTS) if plan.model.path else FACTS
+
+
 class ModelCheck(FileCheck):
     question = "Is the file small enough, and does it behave as a model must?"
     experiments = "visado.suite.test_model"
@@ -40,15 +44,12 @@ class ModelCheck(FileCheck):
     always_max: ClassVar[dict[str, float]] = {CONTRACT: 0}
 
     def figures(self, plan: Plan) -> Collection[str]:
-        return FEWER_FACTS.get(format_of(plan.model.path), FACTS) if plan.model.path else FACTS
-
-    def why_not(self, figure: str, plan: Plan) -> str:
-        if figure in FACTS:
-            return f"{figure} is not measured for a model that runs in Python; limit it for the export"
-        return super().why_not(figure, plan)
+        return FACTS
 
     def validate_in(self, plan: Plan) -> None:
         require_model(plan)
+        for figure in set(self.limited) & set(FACTS) - set(_measurable(plan)):
+            raise ValueError(f"{figure} is not measured for a model that runs in Python; limit the export's")
 
     def gather(self, runner: Runner) -> None:
         runner.observe(Inspection, lambda: self._inspect(runner), self.name)
@@ -82,7 +83,7 @@ class ModelCheck(FileCheck):
             lambda: check_contract(spec, list(runner.pixels(self.dataset, cases)), runner.notes),
         )
         facts = {"size_mb": info.size_bytes / 1e6, "opset": info.opset}
-        known = self.figures(runner.plan)
+        known = _measurable(runner.plan)
         facts = {name: value for name, value in facts.items() if name in known}
         wanted = known if self.report_only else self.limited
         if "peak_memory_mb" in wanted and not any(contract.values()):

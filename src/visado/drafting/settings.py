@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from argparse import Action, ArgumentParser, Namespace
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self, get_args
 
 from visado.errors import PlanError, unknown
@@ -14,7 +14,11 @@ if TYPE_CHECKING:
     from visado.models.metadata import ModelInfo
 
 TAU = 0.25
-OUTPUTS = "logits or probabilities (classifiers); yolo-end2end, yolo-v8, yolo-v5, rt-detr or detr (detectors)"
+OUTPUTS = (
+    "logits or probabilities (classifiers); yolo-end2end, yolo-v8, yolo-v5, yolox, rt-detr, detr, "
+    "detr-sigmoid or detections (detectors)"
+)
+RESIZES = "stretch, letterbox, center-crop, squash or short-side"
 
 Missing = dict[str, str]  # Each flag that is still needed, to what it must say.
 
@@ -25,9 +29,11 @@ class ModelFlags:
 
     output: str | None = None
     output_name: str | None = None
+    fields: Sequence[str] = ()  # Each as NAME=COLUMN,COLUMN.
     classes: Sequence[str] = ()
     ignore: Sequence[str] = ()
     resize: str | None = None
+    align: str | None = None
     filter: str | None = None
     channels: str | None = None
     mean: Sequence[float] = ()
@@ -38,7 +44,7 @@ class ModelFlags:
 
     @classmethod
     def of(cls, options: Namespace) -> Self:
-        given = {field.name: getattr(options, field.name) for field in fields(cls)}
+        given = {name: getattr(options, name) for name in cls.__dataclass_fields__}
         return cls(**{name: value for name, value in given.items() if value is not None})
 
     def given(self, *names: str) -> dict[str, Any]:
@@ -68,15 +74,22 @@ def add_model_arguments(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("the model", "Needed only where the file's metadata does not say.")
     group.add_argument("--output", metavar="LAYOUT", help=OUTPUTS)
     group.add_argument("--output-name", metavar="NAME", help="which output to read, where several would fit")
+    group.add_argument(
+        "--fields",
+        nargs="+",
+        metavar="NAME=COLUMNS",
+        help="for detections: dets=x1,y1,x2,y2,score labels=class",
+    )
     add_list(group, "--classes", "the class names, in the model's order", "NAME")
     add_list(group, "--ignore", "a detector's landmarks: classes that never make an image positive", "NAME")
     group.add_argument("--tau", type=float, help=f"the score at which a detection counts (default: {TAU})")
-    group.add_argument("--resize", metavar="MODE", help="stretch, letterbox or center-crop")
+    group.add_argument("--resize", metavar="MODE", help=RESIZES)
+    group.add_argument("--align", metavar="PLACE", help="for letterbox: center (default) or top-left")
     group.add_argument(
         "--filter",
         help="opencv-linear (default), opencv-area, opencv-cubic, pillow-bilinear or pillow-bicubic",
     )
-    group.add_argument("--channels", metavar="ORDER", help="rgb (default) or bgr")
+    group.add_argument("--channels", metavar="ORDER", help="rgb (default), bgr or grey")
     add_list(group, "--mean", "three numbers, subtracted after scaling to 0..1 (default: 0)", "X", float)
     add_list(group, "--std", "three numbers that then divide (default: 1)", "X", float)
     add_list(group, "--size", "height and width, for a model whose input size is dynamic", "PIXELS", int)
@@ -85,17 +98,25 @@ def add_model_arguments(parser: ArgumentParser) -> None:
 
 def model_table(flags: ModelFlags, infos: Sequence[ModelInfo], missing: Missing) -> dict[str, Any]:
     """For the first of `infos`. The others are its twins, and say what its own metadata has lost."""
+    from visado.drafting.signature import evident_keys
     from visado.plan.model_spec import ModelSpec, Output
     from visado.tasks.registry import task_for
 
-    def known(key: str) -> Any:
-        return next(filter(None, (getattr(info, key) for info in infos)), None)
+    evident = [evident_keys(info, flags.resize) for info in infos]
 
-    usual = known("preprocess")
-    preprocess = (usual.model_dump(exclude_unset=True) if usual else {}) | _preprocess(flags)
-    if size := preprocess.get("size") or known("size"):
-        preprocess["size"] = size
-    table = {"output": known("output"), "classes": known("classes")}
+    def first_with(key: str, tables: Sequence[dict[str, Any]]) -> dict[str, Any]:
+        return next((table for table in tables if table.get(key)), {})
+
+    steps = [table.pop("preprocess") for table in evident]
+    sized = {key: first_with(key, steps).get(key) for key in ("size", "channels")}
+    preprocess = first_with("resize", steps) or first_with("mean", steps)
+    preprocess = preprocess | {key: value for key, value in sized.items() if value} | _preprocess(flags)
+    size, layout = preprocess.get("size"), first_with("output", evident)
+    table = {"output": None} | (layout if flags.output in (None, layout.get("output")) else {})
+    table["classes"] = first_with("classes", evident).get("classes")
+    if flags.fields:
+        pairs = (field.rpartition("=") for field in flags.fields)
+        table |= {"output": "detections", "fields": {name: columns.split(",") for name, _, columns in pairs}}
     table |= flags.given("output", "output_name", "classes", "ignore")
     if flags.output is not None and flags.output not in get_args(Output):
         raise PlanError(f"--output: {unknown('layout', flags.output, get_args(Output))}")
@@ -106,9 +127,7 @@ def model_table(flags: ModelFlags, infos: Sequence[ModelInfo], missing: Missing)
     elif flags.tau is not None:
         raise PlanError("--tau is for detectors; a classifier decides by its highest score")
     if "resize" not in preprocess:
-        missing["--resize"] = (
-            "how your application fits an image to the input: stretch, letterbox or center-crop"
-        )
+        missing["--resize"] = f"how your application fits an image to the input: {RESIZES}"
     if not size:
         missing["--size"] = "the height and width of the input, which the file leaves dynamic"
     return table | {"preprocess": preprocess}
@@ -126,7 +145,7 @@ def require_nothing(missing: Missing) -> None:
 
 
 def _preprocess(flags: ModelFlags) -> dict[str, Any]:
-    keys = flags.given("resize", "filter", "channels", "mean", "std", "size", "crop_fraction")
+    keys = flags.given("resize", "align", "filter", "channels", "mean", "std", "size", "crop_fraction")
     for key, length in (("mean", 3), ("std", 3), ("size", 2)):
         if key in keys:
             keys[key] = list(keys[key]) * (length if len(keys[key]) == 1 else 1)

@@ -4,7 +4,7 @@ import ast
 import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
@@ -13,10 +13,12 @@ import numpy as np
 
 from visado.errors import ModelError
 from visado.models import python_models, tflite, user_code
+from visado.models.endings import endings
 from visado.models.formats import format_of
 from visado.models.runtimes import Port, cannot, is_tflite
 from visado.plan.functions import file_of
 from visado.plan.model_spec import ModelSpec, Output, Preprocess
+from visado.tasks.raw import Ending
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class ModelInfo:
     )
     size: tuple[int, int] | None = None  # Height and width: the graph's, or else the exporter's.
     preprocess: Preprocess | None = None  # What the exporter is known to expect. Only ever a suggestion.
+    endings: Mapping[str, Ending] = field(default_factory=dict)  # By output, where the graph shows it.
 
     @property
     def size_bytes(self) -> int:
@@ -111,7 +114,7 @@ def _sha256(file: Path, _version: tuple[int, ...]) -> str:
 @lru_cache(maxsize=64)
 def _read_info(path: Path, _version: tuple[int, ...]) -> ModelInfo:
     sidecars: list[Path] = []
-    opset = None
+    opset, ends = None, {}
     if (kind := format_of(path)) == "pt2":
         inputs = python_models.describe_exported(path)
         if not inputs:
@@ -125,6 +128,7 @@ def _read_info(path: Path, _version: tuple[int, ...]) -> ModelInfo:
         inputs = tuple(_port(value) for value in model.graph.input if value.name not in weights)
         outputs = tuple(_port(value) for value in model.graph.output)
         tags = {entry.key: _literal(entry.value) for entry in model.metadata_props}
+        ends = endings(model.graph)
         sidecars = [path.parent / name for name in sorted(set(_external_data(model)))]
         opset = max(
             (used.version for used in model.opset_import if used.domain in ("", "ai.onnx")), default=None
@@ -149,6 +153,7 @@ def _read_info(path: Path, _version: tuple[int, ...]) -> ModelInfo:
         box_units="fraction" if divided else None,
         size=size,
         preprocess=_usual_preprocess(tags, size),
+        endings=ends,
     )
 
 
@@ -197,8 +202,8 @@ def _external_data(message: Any) -> Iterator[str]:
         if message.data_location == message.EXTERNAL:
             yield from (entry.value for entry in message.external_data if entry.key == "location")
         return
-    for field, value in message.ListFields():
-        if field.message_type is not None and field.message_type.name != "ValueInfoProto":
+    for member, value in message.ListFields():
+        if member.message_type is not None and member.message_type.name != "ValueInfoProto":
             for child in [value] if hasattr(value, "ListFields") else value:
                 yield from _external_data(child)
 

@@ -17,7 +17,7 @@ from visado.models.prepare import as_image, prepared
 from visado.models.python_models import answer_of
 from visado.models.runtimes import Answer, Port, Runtime
 from visado.plan.model_spec import ModelSpec, Preprocess
-from visado.tasks.raw import Raw, finite
+from visado.tasks.raw import Raw, Traced, finite
 from visado.tasks.registry import task_of
 
 Run = Callable[[np.ndarray], Answer]
@@ -109,7 +109,7 @@ class Model(Predictor):
         names = raw.names if isinstance(raw, Answer) else [port.name for port in self.info.outputs]
         outputs = dict(zip(names, raw, strict=True))
         if self.spec.decode is None:
-            return outputs
+            return Traced(outputs, self.info.endings)
         self._require_finite(outputs)
         copies = Answer([values.copy() for values in raw], names)
         decoded = answer_of(user_code.call(self.spec.decode, "decode", copies), "decode")
@@ -161,8 +161,9 @@ class Model(Predictor):
 
     def identity(self) -> list[object]:
         settings = self.spec.model_dump(mode="json", exclude={"path", "predictions", "classes", "ignore"})
+        options = self.spec.provider_options  # The dump hides those that are text.
         code = {key: str(function) for key, function in self.spec.code.items()}
-        return [self.files(), runtime_version(self._path), settings, len(self.spec.classes), code]
+        return [self.files(), runtime_version(self._path), settings, len(self.spec.classes), code, options]
 
     def files(self) -> list[str]:
         return file_hashes(self._path)

@@ -3,18 +3,38 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
 
-from visado.plan.fields import Count, Fraction, Label, Location, Number, Redacted, Section
+from visado.plan.fields import REDACTED, Count, Fraction, Label, Location, Number, Section
 from visado.plan.functions import Function, ModelLocation, function_name
 
-Output = Literal["yolo-end2end", "yolo-v8", "yolo-v5", "rt-detr", "detr", "logits", "probabilities"]
+Output = Literal[
+    "yolo-end2end",
+    "yolo-v8",
+    "yolo-v5",
+    "rt-detr",
+    "detr",
+    "detr-sigmoid",
+    "yolox",
+    "detections",
+    "logits",
+    "probabilities",
+]
 Resize = Literal["stretch", "letterbox", "center-crop", "squash", "short-side"]
 Filter = Literal["opencv-linear", "opencv-area", "opencv-cubic", "pillow-bilinear", "pillow-bicubic"]
 BoxFormat = Literal["xyxy", "yxyx", "xywh", "cxcywh"]
+Column = Literal["x1", "y1", "x2", "y2", "cx", "cy", "w", "h", "score", "class", "scores", "count", "_"]
+BOX_FIELDS = {
+    "xyxy": ("x1", "y1", "x2", "y2"),
+    "cxcywh": ("cx", "cy", "w", "h"),
+    "xywh": ("x1", "y1", "w", "h"),
+}
 Spread = Annotated[Number, Field(gt=0)]
 Fed = Literal["height-width", "width-height"] | Number | tuple[Number, ...]
-ProviderOptions = dict[str, dict[str, Annotated[str | bool | int | float, Redacted]]]  # Some are paths.
+TextRedacted = PlainSerializer(lambda value: REDACTED if isinstance(value, str) else value, when_used="json")
+ProviderOptions = dict[
+    str, dict[str, Annotated[str | bool | int | float, TextRedacted]]
+]  # Text may be a path.
 
 
 def _thrice(value: Any) -> Any:
@@ -53,6 +73,16 @@ class Preprocess(Section):
         return self
 
 
+def _check_columns(named: list[str]) -> None:
+    box = set(named) - {"score", "class", "scores", "count"}
+    if len(set(named)) < len(named):
+        raise ValueError('`fields` names a column twice; write "_" for one to skip')
+    if box not in map(set, BOX_FIELDS.values()):
+        raise ValueError("`fields` needs one box: x1 y1 x2 y2, cx cy w h, or x1 y1 w h")
+    if not {"score", "scores"} & set(named) or {"class", "scores"} <= set(named):
+        raise ValueError("`fields` needs `score` and `class`, or else `scores`, which has a column a class")
+
+
 class ModelSpec(Section):
     path: ModelLocation | None = None
     """An .onnx, .ort, .tflite or .pt2 file, or "file.py:name". Left out when datasets bring predictions."""
@@ -60,6 +90,10 @@ class ModelSpec(Section):
     """The layout of the output. Default: what the file's metadata says."""
     output_name: str | None = None
     """Which output to read, where several would fit."""
+    fields: dict[str, Annotated[tuple[Column, ...], Field(min_length=1)]] | None = None
+    """For detections: what the last axis of each output holds, in order."""
+    strides: tuple[Count, ...] | None = None
+    """For yolox: the cell size of each level. Default: the usual ones that fit."""
     classes: tuple[Label, ...] = ()
     """Class names in the model's order. Default: the file's metadata."""
     ignore: tuple[Label, ...] = ()
@@ -83,6 +117,19 @@ class ModelSpec(Section):
     predict: Function = None
     """Your own "file.py:name": it takes the image and `run(image)`, for tiles, flips and ensembles."""
     preprocess: Preprocess | None = None
+
+    @model_validator(mode="after")
+    def _layout_keys_are_used(self) -> Self:
+        for key, layout, empty in (("fields", "detections", "{}"), ("strides", "yolox", "[]")):
+            if getattr(self, key) and self.output != layout:
+                raise ValueError(
+                    f'`{key}` is for output = "{layout}"; remove it, or in a reference write {key} = {empty}'
+                )
+        if self.fields:
+            _check_columns([name for names in self.fields.values() for name in names if name != "_"])
+            if self.output_name:
+                raise ValueError("`fields` already names the outputs to read; remove `output_name`")
+        return self
 
     @property
     def code(self) -> dict[str, Path]:

@@ -4,6 +4,7 @@ They are checked before any threshold, because NaN >= tau is false and would rea
 """
 
 from collections.abc import Callable, Mapping
+from typing import Literal
 
 import numpy as np
 
@@ -12,8 +13,26 @@ from visado.plan.model_spec import ModelSpec
 
 Raw = Mapping[str, np.ndarray]  # By output name, with a batch of one.
 Shape = tuple[int | None, ...]  # None for any length.
+Ending = Literal["sigmoid", "softmax", "linear"]
 
 ROUNDING = 1e-3  # How far float arithmetic may push a score out of 0..1, or a class off its integer.
+
+
+class Traced(dict[str, np.ndarray]):
+    """Raw outputs, with what the graph shows about the last operator of each."""
+
+    def __init__(self, outputs: Raw, endings: Mapping[str, Ending]) -> None:
+        super().__init__(outputs)
+        self.endings = endings
+
+
+def ending_of(raw: Raw, values: np.ndarray) -> Ending | None:
+    known = raw.endings if isinstance(raw, Traced) else {}
+    return next((ending for name, ending in known.items() if raw.get(name) is values), None)
+
+
+def described(raw: Raw) -> str:
+    return some(f"{name} {values.dtype} {list(values.shape)}" for name, values in raw.items())
 
 
 def offered(spec: ModelSpec, raw: Raw) -> list[str]:
@@ -43,6 +62,7 @@ def only_fitting(
     shape: Shape,
     fits: Callable[[np.ndarray], bool] | None = None,
     by_class: bool = True,
+    advice: Callable[[], str] = lambda: "",
 ) -> str:
     """The one float output of this shape. `by_class` says that the shape depends on `classes`."""
 
@@ -55,11 +75,11 @@ def only_fitting(
         raise refusal(f"Several outputs fit {spec.output!r}: {some(fitting)}. Choose one with `output_name`.")
     if not fitting:
         wanted = ", ".join(str(side or "N") for side in shape)
-        found = some(f"{name} {values.dtype} {list(values.shape)}" for name, values in raw.items())
         counted = f" with {len(spec.classes)} classes" if by_class else ""
         raise refusal(
             f'output = "{spec.output}"{counted} needs a float output of shape '
-            f"[{wanted}], but the model gives {found}. Check `output`, `classes` and `output_name`."
+            f"[{wanted}], but the model gives {described(raw)}. "
+            + (advice() or "Check `output`, `classes` and `output_name`.")
         )
     return fitting[0]
 

@@ -1,11 +1,15 @@
 """The tasks, and which of them a model's keys name."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from visado.plan.model_spec import ModelSpec
+from visado.tasks.classification import logits
 from visado.tasks.classification.classifier import Classification
+from visado.tasks.detection import fields
 from visado.tasks.detection.detector import Detection
 from visado.tasks.question import Question
+from visado.tasks.raw import Ending, Shape
 from visado.tasks.task import Task
 
 TASKS: tuple[type[Task[Any]], ...] = (Detection, Classification)
@@ -18,6 +22,13 @@ def task_for(output: str | None) -> type[Task[Any]]:
 
 def task_of(spec: ModelSpec) -> Task[Any]:
     return task_for(spec.output)(spec)
+
+
+def keys_by_graph(
+    shapes: Mapping[str, Shape], endings: Mapping[str, Ending], inputs: list[str]
+) -> dict[str, Any]:
+    """`output` and the keys that go with it, where a graph's names and last operators leave no doubt."""
+    return fields.evident_keys(shapes, inputs) or logits.evident_keys(shapes, endings)
 
 
 def question_with(metric: str) -> Question:

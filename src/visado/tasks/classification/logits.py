@@ -1,17 +1,37 @@
 """From a classifier's raw output to probabilities, and the signs that it is not what the plan says."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from visado.errors import refusal
 from visado.plan.model_spec import ModelSpec
-from visado.tasks.raw import ROUNDING, Raw, finite, in_unit_range, offered, only_fitting, softmax
+from visado.tasks.raw import (
+    ROUNDING,
+    Ending,
+    Raw,
+    Shape,
+    ending_of,
+    finite,
+    in_unit_range,
+    offered,
+    only_fitting,
+    softmax,
+)
 
 SATURATED = 0.95  # How near its ceiling a score must come to show that there is one.
 SECOND_SOFTMAX = (
     'output = "logits", but the model already ends in a softmax: its values are in 0..1 and sum to 1. '
     'A double softmax would flatten every score. Set output = "probabilities".'
+)
+SECOND_SIGMOID = (
+    'output = "logits", but the model already ends in a sigmoid, which would be applied twice and put '
+    'every score above 0.5. Set output = "probabilities".'
+)
+SIGMOID_EACH = (
+    "The model ends in a sigmoid for each class, so its scores need not sum to 1: it is multi-label, which "
+    "is not supported as a classifier. To judge one of its classes, give `decode` a function that returns "
+    'that score, with two `classes` and output = "probabilities".'
 )
 
 
@@ -24,24 +44,42 @@ def select(spec: ModelSpec, raw: Raw) -> list[np.ndarray]:
     return finite(raw, [only_fitting(spec, raw, offered(spec, raw), (1, count), fits)])
 
 
+def evident_keys(shapes: Mapping[str, Shape], endings: Mapping[str, Ending]) -> dict[str, str]:
+    """Of a graph with one output. One linear value may be a quantity, and several sigmoids are labels."""
+    match [(shape[1:], endings.get(name)) for name, shape in shapes.items()]:
+        case [([int()], "softmax")] | [([1], "sigmoid")]:
+            return {"output": "probabilities"}
+        case [([int(count)], "linear")] if count > 1:
+            return {"output": "logits"}
+    return {}
+
+
 def probabilities(spec: ModelSpec, raw: Raw) -> np.ndarray:
-    values = select(spec, raw)[0].astype(np.float64).ravel()
+    (selected,) = select(spec, raw)
+    values, ending = selected.astype(np.float64).ravel(), ending_of(raw, selected)
     if spec.output == "logits":
         return softmax(np.append(0, values) if values.size == 1 else values)
     if values.size == 1:
         values = np.append(1 - values, values)
     if not is_distribution(values):
-        fix = (
-            "Quantisation may have collapsed it."
-            if not values.any()
-            else 'For logits, set output = "logits".'
-        )
         raise refusal(
             'output = "probabilities" needs values in 0..1 that sum to 1, but the output runs from '
-            f"{values.min():.4g} to {values.max():.4g} and sums to {values.sum():.4g}. {fix}"
+            f"{values.min():.4g} to {values.max():.4g} and sums to {values.sum():.4g}. "
+            + _why_no_distribution(values, ending)
         )
     values = values.clip(0, 1)
     return values / values.sum()
+
+
+def _why_no_distribution(values: np.ndarray, ending: Ending | None) -> str:
+    if not values.any():
+        return "Quantisation may have collapsed it."
+    if ending == "softmax":
+        return "Its softmax does not run over these classes alone. Export it with one that does."
+    if ending == "sigmoid":
+        return SIGMOID_EACH
+    doubt = " A sigmoid for each class makes a model multi-label, and no classifier."
+    return 'For logits, set output = "logits".' + doubt * (ending is None and in_unit_range(values))
 
 
 def checked_probabilities(spec: ModelSpec, values: np.ndarray) -> np.ndarray:
@@ -72,29 +110,35 @@ def undo_softmax(rows: np.ndarray) -> np.ndarray:
 
 
 def refuse_second_softmax(spec: ModelSpec, raw: Raw, probes: Callable[[], Sequence[Raw]]) -> None:
+    """Or a second sigmoid. Either would give figures that look right and are not."""
     if spec.output != "logits":
         return
-    values = select(spec, raw)[0].ravel()
-    if values.size == 1 or not is_distribution(values):
-        return
-    # Among many images, true logits sum to 1 now and then. Only a softmax does so on every picture.
-    seen = np.array([values, *(select(spec, probe)[0].ravel() for probe in probes())])
-    is_collapsed = (seen == values).all() and np.count_nonzero(values) == 1
-    if all(map(is_distribution, seen)) and not is_collapsed:
+    (selected,) = select(spec, raw)
+    values, ending = selected.ravel(), ending_of(raw, selected)
+    if ending == "softmax":
         raise refusal(SECOND_SOFTMAX)
+    if ending == "sigmoid":
+        raise refusal(SECOND_SIGMOID if values.size == 1 else SIGMOID_EACH)
+    if ending == "linear" or not in_unit_range(values):
+        return
+    # Among many images, true logits stay in 0..1 now and then. Only squashed ones do so on every picture.
+    seen = np.array([values, *(select(spec, probe)[0].ravel() for probe in probes())])
+    is_collapsed = (seen == values).all() and np.count_nonzero(values) <= 1
+    if not in_unit_range(seen) or (is_collapsed and values.size > 1):
+        return
+    if values.size == 1:
+        raise refusal(SECOND_SIGMOID)
+    if all(map(is_distribution, seen)):
+        raise refusal(SECOND_SOFTMAX)
+    if _fills_unit_range(seen):
+        raise refusal(SIGMOID_EACH)
 
 
 def require_squashed_once(spec: ModelSpec, answers: Sequence[Raw]) -> None:
-    """A second softmax or sigmoid shows as logits that reach both ends of 0..1 and never leave it."""
+    """A softmax of probabilities shows as logits that reach both ends of 0..1 and never leave it."""
     values = np.array([select(spec, raw)[0].ravel() for raw in answers], np.float64)
     if (values == values[0]).all():
         return  # The contract names a constant output.
-    if spec.output == "logits" and _fills_unit_range(values):
-        raise refusal(
-            'output = "logits", but the values fill 0..1 and never leave it: the model already '
-            "ends in a sigmoid or softmax, which would be applied twice. "
-            'Set output = "probabilities".'
-        )
     before = undo_softmax(np.array([probabilities(spec, raw) for raw in answers]))
     if spec.output == "probabilities" and _fills_unit_range(before):
         ceiling = np.e / (np.e + before.shape[1] - 1)

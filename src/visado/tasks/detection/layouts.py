@@ -1,13 +1,25 @@
 """From a detector's raw outputs to its boxes, for each layout."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from visado.errors import refusal
-from visado.plan.model_spec import ModelSpec
-from visado.tasks.raw import ROUNDING, Raw, Shape, finite, in_unit_range, offered, only_fitting, softmax
+from visado.plan.model_spec import BOX_FIELDS, ModelSpec
+from visado.tasks.detection import fields, heads
+from visado.tasks.raw import (
+    ROUNDING,
+    Raw,
+    Shape,
+    ending_of,
+    finite,
+    in_unit_range,
+    offered,
+    only_fitting,
+    softmax,
+)
 
 MAX_DETECTIONS = 300
 MAX_NMS_CANDIDATES = 30_000
@@ -17,7 +29,12 @@ BOXES = {
     "yolo-v5": ("cxcywh", "pixels"),
     "rt-detr": ("cxcywh", "fraction"),
     "detr": ("cxcywh", "fraction"),
+    "detr-sigmoid": ("cxcywh", "fraction"),
+    "yolox": ("cxcywh", "pixels"),
+    "detections": ("xyxy", "pixels"),
 }
+RAW_HEADS = ("yolo-v8", "yolo-v5", "yolox")
+LARGEST_FRACTION = 1.5  # Of a median, since single boxes may reach far outside the image.
 
 
 class Candidates(NamedTuple):
@@ -29,47 +46,107 @@ class Candidates(NamedTuple):
 
 
 def select(spec: ModelSpec, raw: Raw) -> list[np.ndarray]:
-    """The output that the layout reads; for detr, the logits and then the boxes."""
-    names, count = offered(spec, raw), len(spec.classes)
-    heads: dict[str, Shape] = {
+    """The outputs that the layout reads; for a DETR, the logits and then the boxes."""
+    if spec.output == "detections":
+        return finite(raw, list(fields.stated(spec, raw)))
+    names, count, advice = offered(spec, raw), len(spec.classes), partial(_other_layout, spec, raw)
+    by_layout: dict[str, Shape] = {
         "yolo-v8": (1, 4 + count, None),
         "yolo-v5": (1, None, 5 + count),
+        "yolox": (1, None, 5 + count),
         "detr": (1, None, count + 1),
+        "detr-sigmoid": (1, None, count),
     }
-    shape = heads.get(str(spec.output), (1, None, 6))
-    if spec.output != "detr":
-        return finite(raw, [only_fitting(spec, raw, names, shape, by_class=spec.output in heads)])
-    # With three classes the logits have the shape of the boxes, and only names tell them apart.
-    logits = only_fitting(spec, raw, [n for n in names if spec.output_name or "box" not in n.lower()], shape)
+    shape = by_layout.get(str(spec.output), (1, None, 6))
+    if spec.output not in ("detr", "detr-sigmoid"):
+        return finite(raw, [only_fitting(spec, raw, names, shape, None, spec.output in by_layout, advice)])
+
+    def has_spare_column(values: np.ndarray) -> bool:
+        return values.ndim == 3 and values.shape[::2] in ((1, count), (1, count + 1))
+
+    # With four columns the logits have the shape of the boxes, and only names tell them apart.
+    scored = [name for name in names if spec.output_name or not names_boxes(name)]
+    fits = has_spare_column if spec.output == "detr-sigmoid" else None
+    logits = only_fitting(spec, raw, scored, shape, fits, advice=advice)
     rest = [name for name in raw if name != logits]
-    return finite(raw, [logits, only_fitting(spec, raw, rest, (1, raw[logits].shape[1], 4))])
+    rest = list(filter(names_boxes, rest)) or rest
+    return finite(raw, [logits, only_fitting(spec, raw, rest, (1, raw[logits].shape[1], 4), advice=advice)])
+
+
+def names_boxes(output: str) -> bool:
+    return "box" in output.lower() or output == "dets"
+
+
+def _other_layout(spec: ModelSpec, raw: Raw) -> str:
+    shapes = {name: values.shape for name, values in raw.items()}
+    if usual := fields.usual_fields(shapes):
+        return f'Set output = "detections" and {fields.as_toml(usual)}.'
+    scored = [shape[-1] for name, shape in shapes.items() if len(shape) == 3 and not names_boxes(name)]
+    if spec.output == "detr" and len(spec.classes) in scored:
+        return 'It has no column for "no object": set output = "detr-sigmoid", or check `classes`.'
+    return (
+        "Check `output`, `classes` and `output_name`. For a list of boxes in another form, set output = "
+        '"detections" and name its columns in `fields`. Any other head needs a `decode` function.'
+    )
 
 
 def box_keys(spec: ModelSpec) -> dict[str, str]:
     """The box format and units, with the defaults of the layout spelled out."""
     layout, units = BOXES[str(spec.output)]
+    layout = fields.box_format(spec) if spec.output == "detections" else layout
     return {"box_format": spec.box_format or layout, "box_units": spec.box_units or units}
 
 
 def candidates(spec: ModelSpec, raw: Raw) -> Candidates:
-    table, *rest = (values[0].astype(np.float32, copy=False) for values in select(spec, raw))
+    if spec.output == "detections":
+        return _listed(spec, fields.columns(spec, raw))
+    selected = select(spec, raw)
+    table, *rest = (values[0].astype(np.float32, copy=False) for values in selected)
+    if rest and (ending := ending_of(raw, selected[0])) in ("sigmoid", "softmax"):
+        raise refusal(
+            f'output = "{spec.output}" reads logits, but the graph already applies a {ending}. Export it '
+            'without, or set output = "detections", box_units = "fraction" and `fields` with "scores".'
+        )
+    if spec.output == "detr-sigmoid":
+        query, score, label = heads.best_pairs(spec, table)
+        return Candidates(rest[0][query], score, label)
     if spec.output == "detr":
+        heads.require_softmax_head(table)
         box, by_class = rest[0], softmax(table)[:, :-1]
     elif spec.output == "yolo-v8":
         box, by_class = table[:4].T, _scores(spec, table[4:]).T
-    elif spec.output == "yolo-v5":
+    elif spec.output in ("yolo-v5", "yolox"):
         scores = _scores(spec, table[:, 4:])
         box, by_class = table[:, :4], scores[:, 1:] * scores[:, :1]
+        if spec.output == "yolo-v5":
+            heads.require_decoded(box)
     else:
         return Candidates(table[:, :4], _scores(spec, table[:, 4]), _labels(spec, table[:, 5]))
     return Candidates(box, by_class.max(axis=1), by_class.argmax(axis=1))
+
+
+def _listed(spec: ModelSpec, columns: dict[str, np.ndarray]) -> Candidates:
+    box = np.column_stack([columns[name] for name in BOX_FIELDS[fields.box_format(spec)]])
+    score = columns.get("score", np.ones(len(box), np.float32))
+    if "scores" in columns:
+        by_class = _scores(spec, columns["scores"]) * _scores(spec, score)[:, None]
+        return Candidates(box, by_class.max(axis=1), by_class.argmax(axis=1))
+    if "class" not in columns and len(spec.classes) > 1:
+        raise refusal(f"`fields` names no `class`, but there are {len(spec.classes)} `classes`. Add it.")
+    label = columns.get("class", np.zeros(len(box)))
+    real = (label != -1) | (score > 0)  # Some exporters pad their list with the class -1.
+    return Candidates(box[real], _scores(spec, score[real]), _labels(spec, label[real]))
+
+
+def _keys_to_check(spec: ModelSpec) -> str:
+    return "`fields`" if spec.output == "detections" else "`output`"
 
 
 def _scores(spec: ModelSpec, values: np.ndarray) -> np.ndarray:
     if not in_unit_range(values):
         raise refusal(
             f'output = "{spec.output}" needs scores in 0..1, but they run from {values.min():.4g} to '
-            f"{values.max():.4g}. Check `output`, and that the export ends in its sigmoid."
+            f"{values.max():.4g}. Check {_keys_to_check(spec)}, and that the export ends in its sigmoid."
         )
     return values.clip(0, 1)
 
@@ -78,14 +155,15 @@ def _labels(spec: ModelSpec, values: np.ndarray) -> np.ndarray:
     labels = np.rint(values)
     if (np.abs(values - labels) > ROUNDING).any():
         raise refusal(
-            f'output = "{spec.output}" needs whole class indices in the last column, but it holds fractions. '
-            "Check `output`, and that the output is not quantised."
+            f'output = "{spec.output}" needs whole class indices, but it holds fractions. '
+            f"Check {_keys_to_check(spec)}, and that the output is not quantised."
         )
     outside = labels[(labels < 0) | (labels >= len(spec.classes))]
     if outside.size:
         raise refusal(
             f"The model gives class index {outside[0]:.0f}, but has {len(spec.classes)} classes, "
-            "numbered from 0. Check `classes` and `output`."
+            f"numbered from 0. Check `classes` and {_keys_to_check(spec)}. If the model counts from 1, "
+            'put "background" first, and list it under `ignore`.'
         )
     return labels.astype(np.int64)
 
@@ -93,10 +171,13 @@ def _labels(spec: ModelSpec, values: np.ndarray) -> np.ndarray:
 def detections(spec: ModelSpec, raw: Raw, input_size: tuple[int, int]) -> np.ndarray:
     """Rows of x1, y1, x2, y2 in input pixels, score and class, by descending score."""
     box, score, label = candidates(spec, raw)
+    if spec.output == "yolox":
+        box = heads.yolox_boxes(spec, box, input_size)
     kept = np.flatnonzero((score.astype(np.float64) >= spec.min_score) & (score > 0))
     kept = kept[np.argsort(-score[kept], kind="stable")]
+    _require_units(spec, box[kept])
     rows = np.column_stack([corners(spec, box[kept], input_size), score[kept], label[kept]])
-    if spec.output in ("yolo-v8", "yolo-v5"):
+    if spec.output in RAW_HEADS or any("scores" in named for named in (spec.fields or {}).values()):
         return _suppress(rows[:MAX_NMS_CANDIDATES], spec.iou)[:MAX_DETECTIONS]
     return rows
 
@@ -115,16 +196,16 @@ def checked_rows(spec: ModelSpec, rows: np.ndarray) -> np.ndarray:
 
 def corners(spec: ModelSpec, box: np.ndarray, input_size: tuple[int, int]) -> np.ndarray:
     """Boxes as x1, y1, x2, y2 in input pixels."""
-    usual_format, usual_units = BOXES[str(spec.output)]
+    keys = box_keys(spec)
     first, second = box[:, :2].astype(np.float64), box[:, 2:].astype(np.float64)
-    match spec.box_format or usual_format:
+    match keys["box_format"]:
         case "yxyx":
             first, second = first[:, ::-1], second[:, ::-1]
         case "xywh":
             second = first + second
         case "cxcywh":
             first, second = first - second / 2, first + second / 2
-    unit = input_size[::-1] if (spec.box_units or usual_units) == "fraction" else (1, 1)
+    unit = input_size[::-1] if keys["box_units"] == "fraction" else (1, 1)
     return np.hstack([first * unit, second * unit])
 
 
@@ -142,15 +223,21 @@ def _suppress(rows: np.ndarray, iou: float) -> np.ndarray:
 
 
 def require_declared_units(spec: ModelSpec, answers: Sequence[Raw]) -> None:
-    found = [candidates(spec, raw) for raw in answers]
-    boxes = np.abs(np.concatenate([each.box[each.score > 0] for each in found]))
-    units = box_keys(spec)["box_units"]
-    if not boxes.any():
+    """Also where no box reaches `min_score`."""
+    if spec.output != "yolox":
+        found = [candidates(spec, raw) for raw in answers]
+        _require_units(spec, np.concatenate([each.box[each.score > 0] for each in found]))
+
+
+def _require_units(spec: ModelSpec, box: np.ndarray) -> None:
+    if not (values := np.abs(box[box != 0])).size:
         return
-    typical = np.median(boxes[boxes > 0])  # Single boxes may reach far outside the image.
-    seen = "fraction" if typical <= 1.5 else "pixels"
-    if seen != units:
+    typical, units = np.median(values), box_keys(spec)["box_units"]
+    seen = "fraction" if typical <= LARGEST_FRACTION else "pixels"
+    is_in_corner = seen == "fraction" and (values % 1 == 0).all()  # One true pixel, as a mask's box may be.
+    if seen != units and not is_in_corner:
+        other = ' For a YOLOX head, set output = "yolox".' * (spec.output == "yolo-v5" and seen == "fraction")
         raise refusal(
             f"The boxes are read as {units}, but their median value is {typical:.4g}. "
-            f'Check `output`, or set box_units = "{seen}".'
+            f'Check `output`, or set box_units = "{seen}".{other}'
         )
