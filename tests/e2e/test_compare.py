@@ -123,7 +123,7 @@ def test_a_refusal_names_the_flags_and_retires_the_last_verdict(project, capsys)
     project.reports.mkdir()
     Path("reports/verdict.json").write_text('{"verdict": "PASS"}')
     assert main(["compare", "model.onnx", "model.onnx", "--images", "leaves"]) == 4
-    assert {"--output", "--resize"} <= set(capsys.readouterr().err.split())
+    assert "--resize" in capsys.readouterr().err.split()
     assert json.loads(Path("reports/verdict.json").read_text())["verdict"] == "INCOMPLETE"
 
 

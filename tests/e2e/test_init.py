@@ -74,7 +74,7 @@ def test_a_detectors_plan_reaches_a_verdict(here, init):
 
 
 def test_asks_for_everything_at_once(here, init):
-    classifier("dynamic.onnx", shape=(1, 3, "height", "width"))
+    classifier("dynamic.onnx", "Tanh", shape=(1, 3, "height", "width"))
     here.write_csv("wide.csv", ["patient", "image", "grade"], [["p", "a", 1]])
     flags = {"--output", "--resize", "--size", "--images", "--id", "--label", "--classes", "--positive"}
     assert set(asked(init("dynamic.onnx wide.csv"))) == flags

@@ -66,10 +66,11 @@ def select(spec: ModelSpec, raw: Raw) -> list[np.ndarray]:
 
     # With four columns the logits have the shape of the boxes, and only names tell them apart.
     scored = [name for name in names if spec.output_name or not names_boxes(name)]
+    scored = [name for name in scored if name in ("logits", "pred_logits")] or scored
     fits = has_spare_column if spec.output == "detr-sigmoid" else None
     logits = only_fitting(spec, raw, scored, shape, fits, advice=advice)
     rest = [name for name in raw if name != logits]
-    rest = list(filter(names_boxes, rest)) or rest
+    rest = ["pred_boxes"] if "pred_boxes" in rest else list(filter(names_boxes, rest)) or rest
     return finite(raw, [logits, only_fitting(spec, raw, rest, (1, raw[logits].shape[1], 4), advice=advice)])
 
 
