@@ -183,7 +183,7 @@ def _workbook(path: Path) -> Iterator[tuple[str, pd.DataFrame]]:
     from python_calamine import CalamineError, CellError, SheetVisibleEnum, load_workbook
 
     def text(cell: object) -> str:
-        whole = isinstance(cell, float) and cell.is_integer()
+        whole = isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15  # Excel keeps 15 digits.
         return cell.value if isinstance(cell, CellError) else f"{cell:.0f}" if whole else str(cell)
 
     try:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
 
+from visado.plan.class_names import ClassNames
 from visado.plan.fields import REDACTED, Count, Fraction, Label, Location, Number, Section
 from visado.plan.functions import Function, ModelLocation, function_name
 
@@ -94,10 +95,10 @@ class ModelSpec(Section):
     """For detections: what the last axis of each output holds, in order."""
     strides: tuple[Count, ...] | None = None
     """For yolox: the cell size of each level. Default: the usual ones that fit."""
-    classes: tuple[Label, ...] = ()
-    """Class names in the model's order. Default: the file's metadata."""
+    classes: ClassNames = ()
+    """Class names in the model's order, or a file that lists them. Default: the file's metadata."""
     ignore: tuple[Label, ...] = ()
-    """Landmarks: they never make an image positive."""
+    """A detector's landmarks, which never make an image positive; a classifier's classes outside its means."""
     min_score: Fraction = 0.05
     """Detections below this are not kept."""
     iou: Fraction = 0.7
