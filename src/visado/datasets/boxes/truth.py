@@ -35,7 +35,7 @@ def read_boxes(
         raise DataError(f"{dataset.boxes}: boxes need the model's `classes`.")
     images, by_name = Images(listing, dataset.images), ClassMap(name, classes, dataset.label_map)
     annotations = _read(dataset, images, classes)
-    listed = np.fromiter(_rows(annotations, by_name), np.dtype((np.float64, 7)))
+    listed: np.ndarray = np.fromiter(_rows(annotations, by_name), np.dtype((np.float64, 7)))
     table = listed[np.sort(np.unique(listed, axis=0, return_index=True)[1])]
     table = table[np.argsort(table[:, 0], kind="stable")]
     case, label, corners = table[:, 0].astype(np.int32), table[:, 1].astype(np.int32), table[:, 2:6].copy()

@@ -15,7 +15,7 @@ def read_results(path: Path, cases: Cases) -> tuple[Rows, np.ndarray]:
     records = load_json(path)
     if not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
         raise DataError(f"{path} is not a list of COCO results.{seems_to_be(records)}")
-    if (ids := cases.boxes and cases.boxes.coco) is None:
+    if cases.boxes is None or (ids := cases.boxes.coco) is None:
         raise DataError(
             f"{path}: the ids in COCO results are those of an annotation file. Name that file under `boxes`."
         )
