@@ -20,6 +20,7 @@ from visado.exhibits.parts import Exhibits, Figure
 from visado.plan.schema import Plan
 from visado.plan.validate import require_images, require_known
 from visado.stats.metric import Support
+from visado.stats.ranking import AUC_METHOD
 from visado.tasks.question import require_labels
 
 MOST_LISTED = 200
@@ -30,7 +31,7 @@ METHOD = (
 )
 SHORTCUT_METHOD = (
     "shortcut_auc is the out-of-fold AUC of a decision tree that sees only each image's size and format; "
-    "with several classes, that of the class it tells best."
+    f"with several classes, that of the class it tells best. Its bounds are {AUC_METHOD}."
 )
 
 

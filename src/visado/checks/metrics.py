@@ -21,6 +21,7 @@ from visado.plan.fields import Number
 from visado.plan.schema import Plan
 from visado.stats.estimate import Sampling
 from visado.stats.metric import Sample, Support
+from visado.stats.proportions import PROPORTION_METHOD
 from visado.tasks.question import Material
 
 MOST_SLICES = 200
@@ -161,6 +162,8 @@ class MetricsCheck(QuestionCheck):
 
     def describe(self, store: Store, figures: list[Figure]) -> Exhibits:
         exhibits = super().describe(store, figures)
+        if COVERAGE in self.limited:
+            exhibits.methods.append(f"Bounds of {COVERAGE}: {PROPORTION_METHOD}.")
         shown = list(self.shown(store))
         if self.by is None:
             return exhibits

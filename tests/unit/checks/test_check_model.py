@@ -42,6 +42,24 @@ def test_latency_needs_enough_rounds_and_times_a_reference_in_alternation(projec
     assert run.table("paired", "Latency")["median_ms"]["reference same"]["estimate"] > 0
 
 
+def test_end_to_end_a_percentile_needs_enough_different_images(project):
+    project.add_classifier(each=25)
+    gate = {"check": "latency", "threads": 1, "scope": "end-to-end", "max": {"p95_ms": 1e6, "p99_ms": 1e6}}
+    project.plan["gates"] = {"speed": gate | {"rounds": 368}}
+    run = checked(project)
+    assert list(run.statuses().values()) == ["PASS", "INCONCLUSIVE"]
+    assert "needs 368 different images, and 75 were timed" in run.entry("speed", "p99_ms")["detail"]
+    assert run.entry("speed", "p95_ms")["effective_size"] <= 75
+
+
+def test_both_models_are_timed_by_one_clock_whatever_the_benchmarks_timer(project):
+    project.add_classifier(each=2)
+    project.plan["references"] = {"same": {"path": "model.onnx"}}
+    project.plan["gates"] = {"speed": {"check": "latency", "against": "same", "max": {"slowdown": 1e6}}}
+    # This timer counts nanoseconds, which would make the candidate a thousand million times as slow.
+    assert checked(project, "--benchmark-timer=time.perf_counter_ns").verdict["verdict"] == "PASS"
+
+
 def test_robustness_judges_each_perturbation_at_its_worst_strength(project):
     project.add_classifier(each=20)
     graphs.classifier(project.path / "model.onnx", ("Add", "bias"), weights={"bias": np.float32([3, 0, 0])})

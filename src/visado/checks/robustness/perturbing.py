@@ -147,7 +147,8 @@ def worst_of(by_strength: Sequence[Estimate]) -> Estimate:
     """Each of value, low and high at its worst, so that no strength can hide behind another."""
     value, low, high = np.array(by_strength).T
     # One strength can prove a failure, but an undefined value or upper bound at any forbids a pass.
-    return Estimate(value.max(), np.fmax.reduce(low), high.max())
+    worst = Estimate(value.max(), np.fmax.reduce(low), high.max())
+    return worst.at_size(by_strength[high.argmax()].effective_size)
 
 
 def _chart(name: str, strengths: list[float], curves: dict[str, list[Estimate]]) -> Chart:
