@@ -1,7 +1,9 @@
+import json
 import re
 import shutil
 import tomllib
 
+import numpy as np
 import pytest
 from graphs import classifier, node, save
 from kit import COLOURS
@@ -97,6 +99,26 @@ def test_metadata_needs_no_flags(init):
     steps = model["preprocess"]
     assert (model["output"], "classes" in model) == ("probabilities", False)
     assert (steps["resize"], steps["filter"], steps["size"]) == ("center-crop", "pillow-bilinear", [8, 8])
+
+
+def test_a_list_of_boxes_of_a_grey_image_is_drafted_from_its_names(init):
+    lists = {"rows": np.float32([[[1, 1, 5, 5, 0.9]]]), "kinds": [[0]]}
+    nodes = [node("Identity", ["rows"], ["dets"]), node("Identity", ["kinds"], ["labels"])]
+    save("listing.onnx", nodes, lists, shape=(1, 1, 8, 8), outputs=("dets", "labels"))
+    model = init("listing.onnx leaves --resize letterbox --align top-left --classes spot --positive red")[
+        "model"
+    ]
+    assert model["fields"] == {"dets": ["x1", "y1", "x2", "y2", "score"], "labels": ["class"]}
+    assert (model["preprocess"]["channels"], model["preprocess"]["align"]) == ("grey", "top-left")
+
+
+def test_a_config_beside_the_file_needs_no_flags(here, init):
+    trained = {"input_size": [3, 16, 16], "mean": [0.5] * 3, "std": [0.2] * 3, "crop_pct": 0.95}
+    config = {"pretrained_cfg": trained, "label_names": ["red", "green", "blue"]}
+    (here.path / "config.json").write_text(json.dumps(config), encoding="utf-8-sig")
+    model = init("model.onnx leaves")["model"]
+    assert (model["output"], model["classes"]) == ("logits", config["label_names"])
+    assert (model["preprocess"]["crop_fraction"], model["preprocess"]["std"]) == (0.95, [0.2] * 3)
 
 
 def test_flags_win_over_metadata(init):

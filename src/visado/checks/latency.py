@@ -179,8 +179,7 @@ def _steps(runner: Runner, gate: LatencyCheck, model: Model, cases: np.ndarray) 
     def step(case: int) -> Step:
         if gate.scope == "end-to-end":
             return lambda: model.predict(next(runner.pixels(gate.dataset, [case])))
-        tensor = model.tensor(model.resize(next(runner.pixels(gate.dataset, [case]))))
-        return lambda: model.run(tensor)
+        return model.inference(next(runner.pixels(gate.dataset, [case])))
 
     return [step(case) for case in cases]
 

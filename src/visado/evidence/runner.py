@@ -162,7 +162,9 @@ class Runner:
 
     def remember(self, parts: Sequence[Any], compute: Callable[[], Any]) -> Any:
         """A JSON value about the candidate, cached on disk under its identity, this release and `parts`."""
-        key = content_key(Predict(self.plan.model).key(cpu_kind()), release(), parts)
+        if (candidate := Predict(self.plan.model).key(cpu_kind())) is None:
+            return json.loads(json.dumps(compute()))
+        key = content_key(candidate, release(), parts)
         with closing(self._engine.cache) as cache:
             return json.loads(cache.fetch(key, lambda: json.dumps(compute()).encode()))
 

@@ -92,12 +92,13 @@ class Engine:
         bits: int | None,
     ) -> Callable[[int], Done | str]:
         jobs: list[Job] = [Describe(), *asked]
-        keys = [job.key(cluster.cpu_kind if cluster else cpu_kind()) + f"{bits}:" for job in jobs]
+        keys = [job.key(cluster.cpu_kind if cluster else cpu_kind()) for job in jobs]
 
         def complete(case: int) -> Done:
             data = read_bytes(paths[case])
             digest = hashlib.sha256(data).hexdigest()
-            found = [self.cache.get(key + digest) for key in keys]
+            entries = [key and f"{key}{bits}:{digest}" for key in keys]
+            found = [self.cache.get(entry) if entry else None for entry in entries]
             if missing := [n for n, value in enumerate(found) if value is None]:
                 self.computed += 1
                 todo = [jobs[n] for n in missing]
@@ -107,7 +108,8 @@ class Engine:
                     computed = compute_all(Subject(data, digest, self.inputs, found[0], bits), todo, models)
                 for n, value in zip(missing, computed, strict=True):
                     found[n] = value
-                    self.cache.put(keys[n] + digest, value)
+                    if entry := entries[n]:
+                        self.cache.put(entry, value)
             description, *results = (value for value in found if value is not None)
             return Done(case, digest, description, results)
 

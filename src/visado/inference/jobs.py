@@ -17,7 +17,6 @@ from visado.images.fingerprints import fingerprint
 from visado.images.perturbations import perturb
 from visado.inference.budget import room_for_pixels
 from visado.inference.cache import Cache, content_key
-from visado.models import user_code
 from visado.models.formats import format_of
 from visado.models.machine import keep_opencv_serial, usable_cores
 from visado.models.predictor import Predictor
@@ -87,8 +86,8 @@ class Subject:
 
 
 class Job(Protocol):
-    def key(self, cpu: str) -> str:
-        """Everything but the image that the result depends on."""
+    def key(self, cpu: str) -> str | None:
+        """Everything but the image that the result depends on. None if that cannot be known."""
 
     def compute(self, subject: Subject, models: Models) -> bytes: ...
 
@@ -132,9 +131,10 @@ class Predict:
         self.as_run, self._blank = spec if spec.code else self.task.as_cached(), self.task.blank()
         self._files, self.identity = open_model(self.as_run).files(), model_identity(self.as_run)
 
-    def key(self, cpu: str) -> str:
-        run = user_code.this_run() if self.as_run.code else None  # What the code reads cannot be known.
-        return content_key(self.identity, run, cpu, self.perturbation, self.seed, software())
+    def key(self, cpu: str) -> str | None:
+        if self.as_run.code:
+            return None
+        return content_key(self.identity, cpu, self.perturbation, self.seed, software())
 
     def compute(self, subject: Subject, models: Models) -> bytes:
         model = models.get(self.identity) or models.setdefault(self.identity, self._open())

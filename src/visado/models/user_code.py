@@ -1,13 +1,11 @@
 """The functions that a plan names: running them, and saying which they were."""
 
 import hashlib
-import secrets
 import threading
 import traceback
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -28,12 +26,6 @@ def forget_code() -> None:
     """A new run imports everything again, with whatever that reads."""
     with _importing:
         _importer.forget()
-        this_run.cache_clear()
-
-
-@cache
-def this_run() -> str:
-    return secrets.token_hex()
 
 
 def source_files(function: Path) -> list[Path]:

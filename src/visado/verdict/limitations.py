@@ -16,6 +16,8 @@ def limitations(store: Store, results: list[Result]) -> Iterator[str]:
     judged = list(dict.fromkeys(gate.dataset for gate in checks_of(plan).values() if gate.needs_outputs))
     if plan.model.path is None:
         yield "The verdict rests on stored predictions: no model file was judged."
+    if plan.model.decode or plan.model.predict or (plan.model.preprocess and plan.model.preprocess.function):
+        yield "The figures hold for the model with the plan's own code. Files that it reads were not hashed."
     if not judged:
         yield "No gate measures accuracy."
     elif sum(plan.datasets[name].role == "test" for name in judged) < 2:

@@ -113,6 +113,9 @@ class Classification(Task[Probabilities]):
         logits.refuse_second_softmax(self.spec, raw, probes)
         return self.raw_scores(raw)
 
+    def accept(self, result: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+        return logits.checked_probabilities(self.spec, result)
+
     def blank(self) -> np.ndarray:
         return np.zeros(len(self.spec.classes))
 
