@@ -36,6 +36,7 @@ ALL_AT_FLOOR = "every class's tau is at the score floor, which is no evidence of
 class CrossValidationCheck(QuestionCheck):
     question = "Do the calibrated thresholds hold on images they were not fitted on?"
     experiments = "visado.suite.test_cross_validation"
+    version = 2
     needs_unseen_data = True
     telling = 1
 

@@ -25,7 +25,7 @@ def count(truth: np.ndarray, predicted: np.ndarray) -> Counts:
 
 
 def values(counts: Counts, prevalence: float | None = None) -> dict[str, float]:
-    """Every metric, with no interval. `prevalence` restates PPV, NPV and MCC for another population."""
+    """Every metric, with no interval. `prevalence` restates those that depend on it."""
     metrics = _metrics(np.array(counts, dtype=float), prevalence)
     return {name: float(metrics[name]) for name in METRICS}
 
@@ -48,14 +48,14 @@ def estimates(
         return proportion(correct[cases], sampling.select(cases))
 
     point = values(count(truth, predicted), prevalence)
-    found = {
-        "sensitivity": correct_among(truth),
-        "specificity": correct_among(~truth),
-        "accuracy": proportion(correct, sampling),
-        "f1": f1_from_jaccard(point["f1"], correct_among(truth | predicted)),
-    }
+    found = {"sensitivity": correct_among(truth), "specificity": correct_among(~truth)}
     if prevalence is None:
-        found |= {"ppv": correct_among(predicted), "npv": correct_among(~predicted)}
+        found |= {
+            "ppv": correct_among(predicted),
+            "npv": correct_among(~predicted),
+            "accuracy": proportion(correct, sampling),
+            "f1": f1_from_jaccard(point["f1"], correct_among(truth | predicted)),
+        }
     draws = resample(_cells(truth, predicted)[:, None], 4, truth, sampling)
     worse = [_metrics(draws.plus(cell), prevalence) for cell in (_FP, _FN)]
     better = [_metrics(draws.plus(cell), prevalence) for cell in (_TP, _TN)]
@@ -120,16 +120,18 @@ def _metrics(cells: np.ndarray, prevalence: float | None = None) -> dict[str, np
     """The metrics of four counts, or of four rows of drawn counts."""
     tp, fp, fn, tn = cells
     sensitivity, specificity = ratio(tp, tp + fn), ratio(tn, tn + fp)
-    metrics = {
-        "sensitivity": sensitivity,
-        "specificity": specificity,
-        "accuracy": ratio(tp + tn, tp + fp + fn + tn),
-        # With no positive case the model's F1 is untested, however many false alarms it raised.
-        "f1": ratio(2 * tp, (2 * tp + fp + fn) * (tp + fn > 0)),
-        "youden_j": sensitivity + specificity - 1,
-    }
     if prevalence is not None:
         tp, fn = prevalence * sensitivity, prevalence * (1 - sensitivity)
         tn, fp = (1 - prevalence) * specificity, (1 - prevalence) * (1 - specificity)
     mcc = ratio(tp * tn - fp * fn, np.sqrt((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn)))
-    return metrics | {"ppv": ratio(tp, tp + fp), "npv": ratio(tn, tn + fn), "mcc": np.clip(mcc, -1, 1)}
+    return {
+        "sensitivity": sensitivity,
+        "specificity": specificity,
+        "ppv": ratio(tp, tp + fp),
+        "npv": ratio(tn, tn + fn),
+        "accuracy": ratio(tp + tn, tp + fp + fn + tn),
+        # With no positive case the model's F1 is untested, however many false alarms it raised.
+        "f1": ratio(2 * tp, (2 * tp + fp + fn) * (tp + fn > 0)),
+        "mcc": np.clip(mcc, -1, 1),
+        "youden_j": sensitivity + specificity - 1,
+    }

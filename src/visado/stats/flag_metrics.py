@@ -30,7 +30,7 @@ class Flags(Sample):
         return {
             "sensitivity": Support(tp + fn, "positives", proportion=True),
             "specificity": Support(tn + fp, "negatives", proportion=True),
-            "accuracy": Support(len(self.truth), proportion=True),
+            "accuracy": Support(len(self.truth), proportion=self.prevalence is None),
             "ppv": Support(tp + fp, "flagged cases"),
             "npv": Support(tn + fn, "cleared cases"),
         }.get(metric, Support(len(self.truth)))
@@ -72,7 +72,8 @@ def _auc_drop(reference: Flags, candidate: Flags) -> Estimates:
 _counted = partial(Metric, intervals=_of_counts, drops=_drops_of_counts, version=2)
 _share = partial(_counted, method=PROPORTION_METHOD, drop_method=PAIRED_METHOD)
 _drawn = partial(_counted, method=BOOTSTRAP_METHOD, drop_method=PAIRED_BOOTSTRAP_METHOD)
-_predictive = partial(_drawn, method=f"{PROPORTION_METHOD}. At a stated prevalence, {BOOTSTRAP_METHOD}")
+_RESTATED = f". At a stated prevalence, {BOOTSTRAP_METHOD}"
+_predictive = partial(_drawn, method=PROPORTION_METHOD + _RESTATED)
 _ranked = partial(Metric, reads="ranks", method=ranking.AUC_METHOD, drop_method=ranking.AUC_DROP_METHOD)
 
 FLAG_METRICS = by_name(
@@ -80,8 +81,8 @@ FLAG_METRICS = by_name(
     _share("specificity", "Specificity", one_label="negative"),
     _predictive("ppv", "Positive predictive value"),
     _predictive("npv", "Negative predictive value"),
-    _share("accuracy", "Accuracy", one_label="any"),
-    _drawn("f1", "F1 score", method=binary.F1_METHOD),
+    _share("accuracy", "Accuracy", one_label="any", method=PROPORTION_METHOD + _RESTATED),
+    _drawn("f1", "F1 score", method=binary.F1_METHOD + _RESTATED),
     _drawn("mcc", "Matthews correlation coefficient", bounds=(-1, 1)),
     _drawn("youden_j", "Youden's J", bounds=(-1, 1)),
     _ranked("auc", "Area under the ROC curve", _auc, _auc_drop),

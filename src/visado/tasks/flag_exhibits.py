@@ -35,7 +35,9 @@ def metrics_table(views: Mapping[str, tuple[Flags, Flags]]) -> Table:
     ]
     prevalence = next(iter(views.values()))[0].prevalence
     note = (
-        None if prevalence is None else f"ppv, npv and mcc are restated for a prevalence of {prevalence:.4g}."
+        None
+        if prevalence is None
+        else f"ppv, npv, accuracy, f1 and mcc are restated for a prevalence of {prevalence:.4g}."
     )
     return display.records_table("Metrics", rows, note)
 

@@ -98,6 +98,35 @@ def test_by_gives_every_figure_as_the_slice_alone_has_it(project, task, rule):
     assert {(m, s): by[m, f"b / {s}" if s else "b"] for m, s in alone} == pytest.approx(alone)
 
 
+@pytest.mark.parametrize("task", ["detector", "classifier"])
+def test_prevalence_gives_every_figure_as_such_a_population_has_it(project, task):
+    gate = {"rule": "half", "min": dict.fromkeys(FLAG_METRICS, 0)}
+    add_sites(project, "even", task)
+    add_sites(project, "rare", task, copies_of_negatives=3)
+    project.plan["gates"] = {
+        "restated": gate | {"dataset": "even", "prevalence": 0.25},
+        "rare": gate | {"dataset": "rare"},
+    }
+    run = checked(project)
+    assert estimates(run, "restated") == pytest.approx(estimates(run, "rare"))
+
+
+@pytest.mark.parametrize("figure", sorted(CLASS_METRICS.keys() - FLAG_METRICS.keys()))
+def test_prevalence_is_refused_for_a_choice_among_classes(project, figure):
+    add_sites(project, "even", "classifier")
+    project.plan["gates"]["g"] = {"prevalence": 0.25, "min": {figure: 0}}
+    assert "`prevalence` needs a screening decision" in refused(project)
+
+
+def test_coverage_counts_groups_where_they_are_the_unit(project):
+    keys = {"ungradable": ["U"], "group": "patient", "unit": "group"}
+    labels = [1, 1] * 20 + [0, "U"] * 20
+    project.add_scores("eyes", labels, {"lesion": [0.9] * 80}, {"patient": np.arange(80) // 2}, **keys)
+    project.plan["rules"]["half"] = {"tau": 0.5}
+    project.plan["gates"]["g"] = {"rule": "half", "min": {"coverage": 0.7}}
+    assert checked(project).entry("g", "coverage")["estimate"] == 0.5
+
+
 def test_coverage_is_judged_for_each_value_and_exclusions_count_against_each(project):
     labels = [0, 1] * 75 + ["U"] * 50
     keys = {"ungradable": ["U"], "positive": [1], "exclude": {"eyes-eye-0": "lost"}}

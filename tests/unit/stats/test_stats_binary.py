@@ -51,9 +51,15 @@ def test_the_studys_mcc():
     assert bounds == pytest.approx([0.900, 0.926], abs=0.0015)
 
 
-def test_prevalence_restates_only_ppv_npv_and_mcc():
+def test_prevalence_restates_only_the_metrics_that_depend_on_it():
     plain, restated = (binary.estimates(*cases_of(STUDY), Sampling(), p) for p in (None, 0.1))
-    assert {name for name in plain if plain[name] != restated[name]} == {"ppv", "npv", "mcc"}
+    assert {name for name in plain if plain[name] != restated[name]} == {
+        "ppv",
+        "npv",
+        "accuracy",
+        "f1",
+        "mcc",
+    }
     assert restated["mcc"].value == pytest.approx(0.749, abs=5e-4)
 
 
