@@ -67,7 +67,8 @@ def redacted(plan: Plan) -> Plan:
 
 def _masks(plan: Plan, typed: str) -> tuple[Masks, list[str]]:
     """The ids and groups that occur in `typed`, and the datasets that cannot be listed."""
-    masks, unlisted = {}, []
+    masks: dict[str, str] = {}
+    unlisted = []
     for name in plan.datasets:
         try:
             masks |= {text: mask for text, mask in _private(plan, name) if text in typed}

@@ -91,7 +91,7 @@ def _size(data: bytes) -> tuple[int, int]:
     from PIL import BmpImagePlugin, PngImagePlugin, TiffImagePlugin, WebPImagePlugin
 
     # Not Image.open, which applies a lower pixel limit.
-    readers = {
+    readers: dict[bytes, type] = {
         b"\x89P": PngImagePlugin.PngImageFile,
         b"BM": BmpImagePlugin.BmpImageFile,
         b"RI": WebPImagePlugin.WebPImageFile,
