@@ -93,6 +93,8 @@ def pytest_configure(config: pytest.Config) -> None:
             )
         return
     _retire(options, start, [plan])
+    if sys.flags.optimize and options.assertmode == "plain":
+        raise pytest.UsageError("python -O with --assert=plain removes the gates' assertions; drop either")
     if "visado.suite" not in sys.modules:  # Unless pytest rewrites them, python -O removes its assertions.
         pytest.register_assert_rewrite("visado.suite")
     from visado.session.run import PlanRun

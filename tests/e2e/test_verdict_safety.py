@@ -308,6 +308,8 @@ def test_python_without_assertions(passed):
     passed.plan["gates"]["screening"]["min"]["sensitivity"] = 0.9999
     passed.save()
     result = passed.pytester.run(sys.executable, "-O", "-m", "pytest", "--assert=plain")
+    assert (result.ret, "drop either" in result.stderr.str()) == (4, True)
+    result = passed.pytester.run(sys.executable, "-O", "-m", "pytest")
     result.assert_outcomes(failed=1, passed=1, warnings=1)
     assert (result.ret, result.outlines[-1][:13]) == (1, "visado: FAIL.")
 

@@ -19,14 +19,18 @@ FILES = {
     "own/mine.py": '"""\n>>> 1 + 1\n2\n"""\n',
     "reports/verdict.json": "mine",
     "reports/summary.md": "mine",
+    "tests/named_only.py": """
+import pytest
+
+@pytest.mark.parametrize("benchmark", ["mnist"])
+def test_named_like_a_plugins_fixture(benchmark): pass
+""",
     "tests/test_a.py": """
 import mine, pytest
 
 @pytest.fixture
 def gate(): return "mine"
 def test_passes(gate): assert gate == "mine"
-@pytest.mark.parametrize("benchmark", ["mnist"])
-def test_named_like_a_plugins_fixture(benchmark): pass
 def test_fails(): assert 1 == 2
 @pytest.mark.skip
 def test_skipped(): pass
@@ -53,6 +57,7 @@ def outcome(folder, arguments):
         *("--collect-only", "--setup-plan", "--cache-clear", "--cache-show", "-p no:cacheprovider"),
         *("-W error --strict-markers --strict-config", "--import-mode=importlib", "--doctest-modules"),
         *("-q -n 1", "--junitxml=reports/junit.xml", "--rootdir=tests", "--version", "--no-such-option"),
+        "tests/named_only.py",
         *("tests", "tests/test_a.py::test_passes", "--pyargs mine", "cases.toml", "absent.toml", "x" * 200),
     ],
     ids=lambda arguments: arguments[:40],
