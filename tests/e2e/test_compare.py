@@ -120,8 +120,8 @@ def test_images_in_which_nothing_is_found_prove_nothing(project):
 
 def test_a_refusal_names_the_flags_and_retires_the_last_verdict(project, capsys):
     project.add_classifier(each=1)
-    project.reports.mkdir()
-    Path("reports/verdict.json").write_text('{"verdict": "PASS"}')
+    project.plan["gates"]["right"] = {"gate_on": "estimate", "min": {"accuracy": 0.5}}
+    assert project.run().code == 0
     assert main(["compare", "model.onnx", "model.onnx", "--images", "leaves"]) == 4
     assert "--resize" in capsys.readouterr().err.split()
     assert json.loads(Path("reports/verdict.json").read_text())["verdict"] == "INCOMPLETE"

@@ -72,6 +72,15 @@ def test_an_edited_output_is_the_users_and_the_older_pass_still_goes(screening, 
     assert screening.run().code == 0
 
 
+def test_a_cache_folder_may_hold_the_users_databases(project):
+    project.add_classifier(each=2)
+    project.plan["visado"]["input_cache_mb"] = 1
+    project.plan["gates"]["right"] = {"min": {"accuracy": 0.1}}
+    own = [put(project.path / "data" / name) for name in ("outputs.sqlite", "inputs.sqlite")]
+    assert project.run("--visado-cache=data").code == 0
+    assert [path.read_bytes() for path in own] == [b"mine"] * 2
+
+
 def test_a_link_is_not_visados(screening):
     screening.run()
     kept = (screening.reports / "summary.md").rename(screening.path / "kept.md")

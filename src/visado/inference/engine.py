@@ -40,10 +40,11 @@ class Done(NamedTuple):
 
 class Engine:
     def __init__(self, cache_folder: Path, settings: Settings, progress: TextIO | None = None) -> None:
-        self.cache = Cache(cache_folder / "outputs.sqlite")
+        # A damaged cache is deleted, so its name must not be one that a user would give a file.
+        self.cache = Cache(cache_folder / "visado-outputs.sqlite")
         self.inputs = None
         if settings.input_cache_mb:
-            self.inputs = Cache(cache_folder / "inputs.sqlite", settings.input_cache_mb * 1e6)
+            self.inputs = Cache(cache_folder / "visado-inputs.sqlite", settings.input_cache_mb * 1e6)
         self.computed = 0  # Images that the cache could not answer for.
         self._scheduler = settings.scheduler
         self._progress = progress

@@ -114,7 +114,7 @@ def test_candidate_and_reference_decode_each_image_once(leaves):
 
 def test_a_damaged_entry_or_file_is_recomputed(leaves):
     leaves.work()
-    first, file = figures(leaves.last), leaves.path / ".visado/outputs.sqlite"
+    first, file = figures(leaves.last), leaves.path / ".visado/visado-outputs.sqlite"
     with closing(sqlite3.connect(file)) as database, database:
         one = "SELECT key FROM entries WHERE length(value) = 24 AND value NOT LIKE '[%' LIMIT 1"
         database.execute(f"UPDATE entries SET value = zeroblob(24) WHERE key = ({one})")
