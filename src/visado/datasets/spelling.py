@@ -7,7 +7,14 @@ from collections.abc import Iterable, Sequence
 from visado.errors import some, unknown
 from visado.plan.class_names import shared_name
 
-_ANSWERS: dict[str | float, bool] = {1: True, "yes": True, "true": True, 0: False, "no": False, "false": False}
+_ANSWERS: dict[str | float, bool] = {
+    1: True,
+    "yes": True,
+    "true": True,
+    0: False,
+    "no": False,
+    "false": False,
+}
 _SPACES = re.compile("[\u00a0\u2007\u202f]")
 _INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff]")
 # Not exactly three zeros: patient 1,000 is not patient 1.

@@ -98,7 +98,7 @@ class ModelSpec(Section):
     classes: ClassNames = ()
     """Class names in the model's order, or a file that lists them. Default: the file's metadata."""
     ignore: tuple[Label, ...] = ()
-    """A detector's landmarks, which never make an image positive; a classifier's classes outside its means."""
+    """A detector's landmarks, which never make an image positive, or classes that count in no mean."""
     min_score: Fraction = 0.05
     """Detections below this are not kept."""
     iou: Fraction = 0.7

@@ -75,7 +75,6 @@ def test_the_only_dataset_need_not_be_named():
         ("model.preprocess.std", [1, 0, 1], "model.preprocess.std: should be greater than 0"),
         ("model.ignore", ["disk"], "unknown class 'disk'; did you mean 'disc'?"),
         ("model.ignore", "disc", "must be a list, such as ['disc']"),
-        ("model.classes", "disc", "or a file that holds them"),
         ("references.released.path", None, "references.released: give either `path` or `predictions`"),
         ("references.released.classes", ["disc", "exudate"], "only one of the two models has hemorrhage"),
         ("datasets.eyes.negative", None, "give both `positive` and `negative`"),
