@@ -11,7 +11,9 @@ PLAN = Path("thresholds.toml")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("model", nargs="?", type=Path, metavar="MODEL", help="an ONNX or TFLite file")
+    parser.add_argument(
+        "model", nargs="?", type=Path, metavar="MODEL", help="an .onnx, .ort, .tflite or .pt2 file"
+    )
     parser.add_argument(
         "data",
         nargs="?",

@@ -78,7 +78,7 @@ def place(preprocess: Preprocess, input_size: tuple[int, int], image_size: tuple
     if preprocess.resize == "stretch":
         return Placement(columns, rows)
     if preprocess.resize == "short-side":
-        return _by_short_side(*sorted(input_size), width, height)
+        return _by_short_side(min(input_size), max(input_size), width, height)
     if preprocess.resize == "letterbox":
         ratio = min(columns / width, rows / height)
         if preprocess.align == "top-left":  # Sizes round down, as in YOLOX.

@@ -50,7 +50,7 @@ def as_toml(fields: Fields) -> str:
 
 
 def box_format(spec: ModelSpec) -> str:
-    named = {column for columns in (spec.fields or {"": PLAIN}).values() for column in columns}
+    named = {column for columns in spec.fields.values() for column in columns} if spec.fields else {*PLAIN}
     return next(layout for layout, columns in BOX_FIELDS.items() if named >= set(columns))
 
 
@@ -71,7 +71,8 @@ def stated(spec: ModelSpec, raw: Raw) -> Fields:
 
 def columns(spec: ModelSpec, raw: Raw) -> dict[str, np.ndarray]:
     """Each named column, with a value for each real row. `scores` has one for each class."""
-    fields, found = stated(spec, raw), {}
+    fields = stated(spec, raw)
+    found: dict[str, np.ndarray] = {}
     for (name, named), values in zip(fields.items(), finite(raw, list(fields)), strict=True):
         widths = [len(spec.classes) if column == "scores" else 1 for column in named]
         parts = np.split(_table(name, values, sum(widths)), np.cumsum(widths)[:-1], axis=1)
