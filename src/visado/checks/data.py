@@ -53,6 +53,10 @@ class DataCheck(Check):
     def figures(self, plan: Plan) -> Collection[str]:
         return ["duplicates", "conflicting_duplicates", "overlap", "shortcut_auc"]
 
+    def heading(self, measured: Collection[str]) -> str:
+        faults = {"duplicates": "copies", "overlap": "overlap", "shortcut_auc": "a shortcut to the label"}
+        return f"Are the images free of {', and of '.join(faults[f] for f in faults if f in measured)}?"
+
     def fingerprinted(self) -> list[str]:
         return [self.dataset] if self.against is None else [self.dataset, self.against]
 

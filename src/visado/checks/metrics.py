@@ -38,7 +38,7 @@ class MetricsCheck(QuestionCheck):
     by: str | None = None
     """A column of the label table: one result per value."""
     prevalence: Annotated[Number, Field(gt=0, lt=1)] | None = None
-    """Restates ppv, npv and mcc for a population with this share of positives."""
+    """Restates ppv, npv, accuracy, f1 and mcc for a population with this share of positives."""
 
     def figures(self, plan: Plan) -> Collection[str]:
         return [*super().figures(plan), COVERAGE]

@@ -53,6 +53,12 @@ def test_a_plan_that_does_not_limit_accuracy_does_not_say_that_the_model_may_shi
     assert "This model may ship" not in (project.reports / "report.html").read_text()
 
 
+def test_a_data_section_asks_only_about_the_faults_that_it_looked_for(project):
+    project.add_classifier(each=2)
+    project.plan["gates"]["g"] = {"check": "data", "max": {"duplicates": 0}}
+    assert experiment(checked(project), "g")["question"] == "Are the images free of copies?"
+
+
 def test_a_section_asks_only_what_it_measured(screening):
     screening.plan["gates"] |= {
         "share": {"rule": "half", "min": {"coverage": 0.5}},

@@ -183,7 +183,7 @@ class Detection(Task[Detections]):
 
     def cut_behind(self, metric: Metric[Any], rule: Rule | None) -> str | None:
         """No tau can be fitted below it, and of the boxes below it only each class's best is ranked."""
-        is_touched = rule is None or (rule.min_area if metric.reads == "ranks" else rule.calibrate)
+        is_touched = rule and (rule.min_area if metric.reads == "ranks" else rule.calibrate)
         cut = self.spec.min_score
         return f"detections below min_score {cut:g} are dropped" if cut and is_touched else None
 
