@@ -2,6 +2,8 @@
 
 from collections.abc import Collection
 
+from pydantic import ConfigDict
+
 from visado.checks.check import Check
 from visado.evidence.runner import Runner
 from visado.evidence.store import Store
@@ -37,3 +39,9 @@ class CustomCheck(Check):
                 f"{self.name}: visado judges these figures as they were recorded, and cannot recompute them."
             ],
         )
+
+
+class OutsideCheck(CustomCheck):
+    """Stands in for a check that only pytest can load. It keeps whatever keys it is given."""
+
+    model_config = ConfigDict(extra="allow")

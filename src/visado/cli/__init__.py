@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from visado.api import USAGE_ERROR
-from visado.cli import compare, figures, init, run, schema, verify
+from visado.cli import compare, figures, init, lock, run, schema, size, verify
 from visado.errors import VisadoError
 from visado.versions import release
 
@@ -23,7 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = Parser(prog="visado", description="Release gate for ONNX vision models.")
     parser.add_argument("--version", action="version", version=release())
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (run, init, compare, verify, figures, schema):
+    for module in (run, init, size, lock, compare, verify, figures, schema):
         command = commands.add_parser(
             module.__name__.rpartition(".")[2], help=module.__doc__, description=module.__doc__
         )

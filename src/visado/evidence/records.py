@@ -42,6 +42,7 @@ class Experiment(Exhibits):
     rule: str | None = None
     requirement: str | None = None
     rationale: str | None = None
+    endpoint: str | None = None  # "primary" or "secondary".
     report_only: bool = False
     problem: str | None = None  # Why it was not measured.
 
@@ -105,6 +106,22 @@ class History(Record):
     moved: Table
 
 
+class LockStatus(Record):
+    """This run against the lock that was made before it."""
+
+    sha256: str
+    locked: list[str]  # When: each time, the latest last.
+    differences: list[str]  # Any one of them forbids a PASS.
+    same_model: bool | None = None  # Whether the file judged is the one that was there then.
+
+    @property
+    def in_words(self) -> str:
+        when = self.locked[-1][:10] + (f", for the last of {len(self.locked)} times" * (len(self.locked) > 1))
+        model = " The model file has changed since." if self.same_model is False else ""
+        does = "differ from" if self.differences else "match"
+        return f"The plan and its cases {does} their lock of {when} (SHA-256 {self.sha256[:12]}).{model}"
+
+
 class Evidence(Record):
     format: int = FORMAT
     verdict: Status
@@ -123,5 +140,6 @@ class Evidence(Record):
     statements: dict[str, str | None] = Field(default_factory=dict)  # The plan's [evidence].
     methods: list[str] = Field(default_factory=list)
     limitations: list[str] = Field(default_factory=list)
+    lock: LockStatus | None = None  # None where the plan has no lock.
     history: History | None = None
     provenance: Provenance | None = None

@@ -10,6 +10,7 @@ import numpy as np
 
 from visado.datasets.cases import Cases
 from visado.errors import VisadoError
+from visado.evidence.records import LockStatus
 from visado.exhibits.parts import Picture, Record
 from visado.inference.passes import UNSEEN, Source
 from visado.plan.schema import Plan
@@ -31,6 +32,11 @@ class ImageRules(Observation):
 
     kind = "image_rules"
     images: dict[str, int]
+
+
+class Locked(Observation):
+    kind = "lock"
+    status: LockStatus
 
 
 P = ParamSpec("P")

@@ -27,7 +27,7 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _name_unknown_keys(cls, table: Any) -> Any:
-        if isinstance(table, dict):
+        if isinstance(table, dict) and cls.model_config["extra"] == "forbid":
             for key in table:
                 if key not in cls.model_fields:
                     raise ValueError(unknown("key", key, cls.model_fields))

@@ -1,5 +1,8 @@
 """The keys that every gate has."""
 
+from collections.abc import Iterator
+from typing import Literal
+
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
@@ -22,6 +25,8 @@ class Gate(Section):
     """Overrides the plan's."""
     report_only: bool = False
     """Run and report the experiment, without limits."""
+    endpoint: Literal["primary", "secondary"] | None = None
+    """Marks the gate in the report. A secondary gate must pass too; one that need not is report_only."""
     requirement: str | None = None
     """The requirement that this gate proves, for the traceability matrix."""
     rationale: str | None = None
@@ -31,6 +36,11 @@ class Gate(Section):
     def limited(self) -> list[str]:
         """The figures that the plan sets a limit on."""
         return list(self.min | self.max)
+
+    def each_limit(self) -> Iterator[tuple[str, float, bool]]:
+        """The figure, its limit, and whether that is a floor."""
+        for limits, is_floor in ((self.min, True), (self.max, False)):
+            yield from ((figure, limit, is_floor) for figure, limit in limits.items())
 
     def __hash__(self) -> int:
         return hash(self.name)

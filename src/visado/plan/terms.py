@@ -1,14 +1,18 @@
 """The terms of a plan: every key that affects judging. A key is one unless it is listed here as harmless."""
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
 from pydantic import BaseModel
 
+from visado.plan.gate import Gate
+from visado.plan.load import Document, parse_section, parse_without_gates
 from visado.plan.schema import Plan
 
 Key = tuple[str, ...]  # Such as ("datasets", "test", "role").
 
+MOST_QUOTED = 80  # Characters of a key's value.
 ANY = "*"
 HARMLESS: tuple[Key, ...] = (
     # Words for people.
@@ -30,6 +34,26 @@ NAMED_TABLES = ("references", "datasets", "rules", "gates")
 def terms(plan: Plan) -> dict[Key, Any]:
     """With defaults spelled out, and without the keys that have no value. A path counts only as given."""
     return {key: value for key, value in _keys(plan) if not any(_is_under(key, x) for x in HARMLESS)}
+
+
+def archived_terms(archived: Document, today: Plan) -> dict[Key, Any]:
+    """Parsed again, so that a key that is newer than the archive has its default."""
+    plan, gates = parse_without_gates(archived), {}
+    for name, table in archived["gates"].items():
+        is_alike = name in today.gates and today.gates[name].check == table["check"]
+        kind = type(today.gates[name]) if is_alike else Gate
+        keys = {"gate_on": plan.visado.gate_on} | {k: v for k, v in table.items() if k in kind.model_fields}
+        gates[name] = parse_section(kind, keys | {"name": name}, None, ["gates", name])
+    return terms(plan.model_copy(update={"gates": gates}))
+
+
+def changed(key: Key, old: Any, new: Any) -> str:
+    return f"{'.'.join(key)} was changed from {_quoted(old)} to {_quoted(new)}."
+
+
+def _quoted(value: Any) -> str:
+    text = "nothing" if value is None else json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= MOST_QUOTED else f"{text[:MOST_QUOTED]}…"
 
 
 def _keys(plan: Plan) -> Iterator[tuple[Key, Any]]:

@@ -6,6 +6,7 @@ from typing import Any, TextIO
 
 from visado.checks.check import checks_of
 from visado.checks.common import asking
+from visado.checks.custom import OutsideCheck
 from visado.checks.planning import Checks, needs_of, parse_plan, validate
 from visado.checks.shipped import SHIPPED
 from visado.datasets.redaction import redacted
@@ -16,9 +17,11 @@ from visado.evidence.runner import Runner
 from visado.experiments.entries import refuse_too_many
 from visado.inference.passes import Source
 from visado.models.metadata import complete
-from visado.plan.load import read_document
+from visado.plan.load import as_table, read_document
 from visado.plan.schema import Plan
 from visado.session.conflicts import conflicts
+
+DATA_KEYS = {"images", "labels", "predictions", "boxes", "masks"}
 
 
 def open_plan(path: Path, model: Path | None = None, checks: Checks = SHIPPED) -> Plan:
@@ -27,6 +30,20 @@ def open_plan(path: Path, model: Path | None = None, checks: Checks = SHIPPED) -
     if model is not None:
         _swap_model(document, model)
     return redacted(validate(parse_plan(document, checks, path.parent, complete)))
+
+
+def open_plan_alone(path: Path, with_data: bool = True) -> Plan:
+    """Without pytest, and so without other plugins' checks. Unless `with_data`, that need not exist yet."""
+    try:
+        document = read_document(path)
+        for dataset in () if with_data else as_table(document.get("datasets", {}), "datasets").values():
+            dataset |= dict.fromkeys(as_table(dataset, "datasets.NAME").keys() & DATA_KEYS, ".")
+        gates = as_table(document.get("gates", {}), "gates")
+        named = (str(as_table(gate, f"gates.{name}").get("check", "metrics")) for name, gate in gates.items())
+        checks = {name: SHIPPED.get(name, OutsideCheck) for name in named}
+        return redacted(validate(parse_plan(document, checks, path.absolute().parent, complete)))
+    except PlanError as error:
+        raise PlanError(f"{path}: {error}") from None
 
 
 def open_runner(plan: Plan, cache: Path, progress: TextIO) -> Runner:
@@ -46,10 +63,10 @@ def open_runner(plan: Plan, cache: Path, progress: TextIO) -> Runner:
     return runner
 
 
-def read_previous(path: Path) -> tuple[Evidence, dict[str, Any]]:
+def read_archive(path: Path, flag: str) -> tuple[Evidence, dict[str, Any]]:
     with Archive(path) as archive:
         if faults := archive.checksum_faults():
-            raise VisadoError(f"--visado-previous: {path} was changed after it was written: {faults[0]}")
+            raise VisadoError(f"{flag}: {path} was changed after it was written: {faults[0]}")
         return archive.evidence(), archive.plan()
 
 

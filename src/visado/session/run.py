@@ -25,8 +25,9 @@ from visado.session.collection import Experiments, PlanFile, assign, data_folder
 from visado.session.finishing import finish
 from visado.session.folder import UNFINISHED, write_whole
 from visado.session.locate import ABORTED, only_looks
-from visado.session.opening import open_plan, open_runner, read_previous
+from visado.session.opening import open_plan, open_runner, read_archive
 from visado.session.outlets import Outlets
+from visado.session.prespecification import lock_file, observe_lock, read_lock
 from visado.session.provenance import model_files, provenance
 from visado.session.publish import OUTPUTS, run_files
 from visado.session.recording import Recording
@@ -152,7 +153,10 @@ class PlanRun:
         runner = open_runner(plan, self._cache, self._progress)
         runner.stop = reason_to_stop if options.maxfail == 1 else None
         self._assigned = assign(runner.store, required_entries(runner.store))
-        self._previous = options.visado_previous and read_previous(start / options.visado_previous)
+        self._previous = options.visado_previous and read_archive(
+            start / options.visado_previous, "--visado-previous"
+        )
+        self._lock = read_lock(lock_file(self._path))
         self._provenance = provenance(plan, self._path)
         folders = data_folders(plan) | {self._outlets.reports.path.resolve(), self._cache.resolve()}
         self._not_tests = folders - set(self._path.resolve().parents)
@@ -179,6 +183,8 @@ class PlanRun:
         if image := replaced_image(runner.store, self._started):
             ledger.problems.append(IMAGE_REPLACED)
             runner.notes.append(f"{image} is no longer the file that was judged.")
+        if self._lock and not aborted:
+            observe_lock(runner, self._lock, self._provenance.models)
         conclude = partial(finish, runner, ledger, self._provenance, self._previous)
         evidence = conclude()
         if evidence.verdict == "PASS" and failed:

@@ -44,6 +44,8 @@ def closing_lines(evidence: Evidence, runner: Runner, folder: Path) -> Iterator[
         yield "A custom gate is measured by a test of yours, in this run, that calls gate.record."
     yield from (evidence.history.weakened if evidence.history else [])
     yield from evidence.problems[1:]
+    if evidence.lock:
+        yield evidence.lock.in_words
     if store.plan.model.path is None and not evidence.rests_on:
         yield "No model file was judged: the verdict rests on stored predictions."
     yield f"Report: {folder / 'report.html'}"

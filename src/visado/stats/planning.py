@@ -9,6 +9,7 @@ from visado.stats.estimate import Estimate, tail, z_score
 from visado.stats.proportions import clopper_pearson
 
 POWER = 0.8
+MOST_CASES = 100_000  # A model that needs more sits at its limit.
 # Past this many expected misses the normal approximation is within a few percent of the exact search.
 MAX_EXACT_MISSES = 200
 
@@ -18,32 +19,40 @@ def cases_to_settle(
 ) -> int | None:
     """About how many cases in all would put the interval on the estimate's side of the limit.
 
-    None when no number would: the estimate is on the limit, or undefined.
+    None when no number would: the estimate is undefined, or as good as on the limit.
     """
     value = estimate.value
     bound = estimate.low if value > limit else estimate.high
     if math.isnan(value) or math.isnan(bound) or cases == 0 or math.isclose(value, limit, abs_tol=1e-12):
         return None
     if proportion and 0 < limit < 1:
-        missed, allowed = (1 - value, 1 - limit) if value > limit else (value, limit)
-        needed = _binomial_cases(missed, allowed, confidence) * _design_effect(estimate, cases, confidence)
+        needed = cases_for_share(value, limit, value > limit, confidence, POWER)
+        needed *= _design_effect(estimate, cases, confidence)
     else:
         needed = cases * ((value - bound) / (value - limit)) ** 2
-    return max(cases + 1, math.ceil(needed))
+    return None if needed > max(MOST_CASES, 10 * cases) else max(cases + 1, math.ceil(needed))
 
 
-def _binomial_cases(missed: float, allowed: float, confidence: float) -> float:
-    """The size from which an exact test shows, with `POWER`, that a miss rate is below the allowed one."""
+def power_margin(margin: float, confidence: float, power: float) -> float:
+    """How far inside its limit a figure must truly be, for an interval with this margin to clear it."""
+    return margin * (1 + float(special.ndtri(power)) / z_score(confidence))
+
+
+def cases_for_share(share: float, limit: float, is_floor: bool, confidence: float, power: float) -> float:
+    """The size from which an exact test shows, with this power, that a proportion is inside its limit."""
+    missed, allowed = (1 - share, 1 - limit) if is_floor else (share, limit)
+    if not missed < allowed < 1:
+        return 1 if allowed >= 1 else math.inf
     gap = allowed - missed
     spread = z_score(confidence) * math.sqrt(allowed * (1 - allowed))
-    spread += special.ndtri(POWER) * math.sqrt(missed * (1 - missed))
+    spread += special.ndtri(power) * math.sqrt(missed * (1 - missed))
     approximate = float((spread / gap) ** 2 + 2 / gap)
     if approximate * allowed > MAX_EXACT_MISSES:
         return approximate
     # Power is a sawtooth: it is lowest just before each size at which one more miss is tolerated.
     misses = np.arange(int(2 * approximate * allowed) + 10)
     sizes = np.ceil(special.bdtrin(misses, tail(confidence), allowed)).astype(np.int64)
-    weak = misses[1:][special.bdtr(misses[:-1], sizes[1:] - 1, missed) < POWER]
+    weak = misses[1:][special.bdtr(misses[:-1], sizes[1:] - 1, missed) < power]
     return float(sizes[weak.max(initial=0)])
 
 

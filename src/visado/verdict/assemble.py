@@ -3,7 +3,7 @@
 from visado.checks.check import Check, checks_of
 from visado.errors import UndefinedError, VisadoError, some
 from visado.evidence.records import Evidence, Experiment, Provenance, Result
-from visado.evidence.store import CUT_SHORT, Store
+from visado.evidence.store import CUT_SHORT, Locked, Store
 from visado.exhibits.parts import Exhibits
 from visado.experiments.entries import REPORT, Entry, entries_of, sliced
 from visado.experiments.limits import undefined
@@ -31,6 +31,8 @@ def assemble(store: Store, ledger: Ledger, provenance: Provenance) -> Evidence:
     results = [_result(store, ledger, entry) for gate in gates for entry in entries_of(store, gate)]
     judged = [r for r in results if not r.is_left_out and (r.metric, r.status) != (REPORT, "PASS")]
     problems = [*ledger.problems, *{CUT_SHORT for name in plan.datasets if store.unseen(name) is not None}]
+    lock = store.observed(Locked).status if store.holds(Locked) else None
+    problems += [f"The plan differs from its lock. {each}" for each in (lock.differences if lock else ())]
     statuses = [result.status for result in judged]
     if problems:
         statuses.append("INCOMPLETE")
@@ -57,6 +59,7 @@ def assemble(store: Store, ledger: Ledger, provenance: Provenance) -> Evidence:
         statements=plan.evidence.model_dump(),
         methods=[*dict.fromkeys(methods), *interval_methods(plan, judged, experiments)],
         limitations=list(dict.fromkeys(limits)),
+        lock=lock,
         provenance=provenance,
     )
 
@@ -89,6 +92,7 @@ def _experiment(store: Store, ledger: Ledger, gate: Check) -> Experiment:
         rule=gate.rule,
         requirement=gate.requirement,
         rationale=gate.rationale,
+        endpoint=gate.endpoint,
         report_only=gate.report_only,
         problem=problem or None,
     )

@@ -1,6 +1,5 @@
 """How a run differs from the last release: figures that moved, and gates that were weakened."""
 
-import json
 import tomllib
 from collections.abc import Iterator
 from typing import Any
@@ -9,15 +8,10 @@ from visado.errors import PlanError
 from visado.evidence.records import Evidence, History
 from visado.exhibits import display
 from visado.exhibits.parts import Table
-from visado.plan.gate import Gate
-from visado.plan.load import Document, parse_section, parse_without_gates, redacted_toml
+from visado.plan.load import Document, redacted_toml
 from visado.plan.schema import Plan
-from visado.plan.terms import NAMED_TABLES, Key, terms
+from visado.plan.terms import NAMED_TABLES, Key, archived_terms, changed
 from visado.verdict.messages import subject
-
-Terms = dict[Key, Any]
-
-MOST_QUOTED = 80  # Characters of a key's value.
 
 
 def compare(before: Evidence, old_plan: Document, now: Evidence, plan: Plan) -> History:
@@ -61,7 +55,7 @@ def compare(before: Evidence, old_plan: Document, now: Evidence, plan: Plan) -> 
 def _of_plans(archived: Document, plan: Plan) -> Iterator[str]:
     """Every term that differs, unless the change can only make a PASS harder."""
     try:
-        old, new = (_terms(each, plan) for each in (archived, tomllib.loads(redacted_toml(plan))))
+        old, new = (archived_terms(each, plan) for each in (archived, tomllib.loads(redacted_toml(plan))))
     except PlanError as error:
         yield f"The last release's plan cannot be compared with this one: {error}"
         return
@@ -73,17 +67,6 @@ def _of_plans(archived: Document, plan: Plan) -> Iterator[str]:
         elif key[:2] in had - removed:
             removed.add(key[:2])
             yield f"{key[0].removesuffix('s').capitalize()} {key[1]} was removed."
-
-
-def _terms(archived: Document, today: Plan) -> Terms:
-    """Parsed again, so that a key that is newer than the archive has its default."""
-    plan, gates = parse_without_gates(archived), {}
-    for name, table in archived["gates"].items():
-        is_alike = name in today.gates and today.gates[name].check == table["check"]
-        kind = type(today.gates[name]) if is_alike else Gate
-        keys = {"gate_on": plan.visado.gate_on} | {k: v for k, v in table.items() if k in kind.model_fields}
-        gates[name] = parse_section(kind, keys | {"name": name}, None, ["gates", name])
-    return terms(plan.model_copy(update={"gates": gates}))
 
 
 def _of_term(key: Key, old: Any, new: Any) -> Iterator[str]:
@@ -104,12 +87,7 @@ def _of_term(key: Key, old: Any, new: Any) -> Iterator[str]:
             if (more := len(new) - len(old)) > 0:
                 yield f"Dataset {name} excludes {more} more images."
         case _:
-            yield f"{'.'.join(key)} was changed from {_quoted(old)} to {_quoted(new)}."
-
-
-def _quoted(value: Any) -> str:
-    text = "nothing" if value is None else json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= MOST_QUOTED else f"{text[:MOST_QUOTED]}…"
+            yield changed(key, old, new)
 
 
 def _loosened(name: str, side: str, old: Document, new: Document) -> Iterator[str]:
@@ -123,6 +101,8 @@ def _loosened(name: str, side: str, old: Document, new: Document) -> Iterator[st
 
 def _of_inputs(before: Evidence, now: Evidence) -> Iterator[str]:
     """What changed behind the plan's paths."""
+    if before.lock and (now.lock is None or now.lock.sha256 != before.lock.sha256):
+        yield f"The plan's lock was {'replaced' if now.lock else 'removed'}."
     flows = {flow.dataset: flow for flow in now.datasets}
     for old in before.datasets:
         if (new := flows.get(old.dataset)) is None:

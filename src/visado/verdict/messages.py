@@ -60,7 +60,7 @@ def _what_would_settle(result: Result) -> str:
         return f"about {result.more_cases:,} more {noun} would settle it"
     if result.low is None or result.high is None:
         return f"there are too few {noun} to bound it"
-    return f"it is too near the limit for more {noun} to settle it"
+    return f"the model sits at its limit, and more {noun} would hardly settle it"
 
 
 def _value(result: Result, limit: float, confidence: float) -> str:
