@@ -1,6 +1,8 @@
 """Files that real exporters write, decoded here and by the exporters' own code. The weights are random."""
 
+import json
 import os
+import re
 from pathlib import Path
 
 import cv2
@@ -62,7 +64,7 @@ def enliven(torch, network, size):
     network.eval()
 
 
-def export(torch, ultralytics, folder, config, size, **options):
+def export(torch, ultralytics, folder, config, size, small_boxes=False, **options):
     kind = ultralytics.RTDETR if "rtdetr" in config else ultralytics.YOLO
     peer = kind(config)
     peer.model = type(peer.model)(config, nc=len(NAMES), verbose=False).eval()
@@ -75,6 +77,8 @@ def export(torch, ultralytics, folder, config, size, **options):
             weights.data.normal_(-1.5 * (weights.ndim == 1), 0.05 if weights.ndim == 1 else 0.3)
         elif "score_head" in name:
             weights.data.normal_(-1.5 * (weights.ndim == 1), 0.05)
+        elif small_boxes and re.fullmatch(r"cv2\.\d\.2\.bias", name):
+            weights.data = -0.7 * torch.arange(16.0).repeat(4)  # Each side favours the near bins.
     enliven(torch, peer.model, size)
     path = peer.export(format="onnx", imgsz=list(size), simplify=False, **options)
     return Path(path), ultralytics.YOLO(path, task=peer.task)
@@ -293,3 +297,36 @@ def test_a_torchvision_detector_that_takes_one_image_without_a_batch(torch, tmp_
     model = drafted(tmp_path / "m.onnx", classes=list("abc"), resize="stretch")
     (found,) = network([image])
     assert_same_rows(model.predict(pixels), np.column_stack([found[name].detach() for name in names]))
+
+
+def test_map_is_that_of_yolo_val(torch, ultralytics, project):
+    """The true boxes are some of the model's own, moved a little, whether they score high or low."""
+    path, peer = export(torch, ultralytics, project.path, "yolo11n.yaml", (128, 128), small_boxes=True)
+    random = np.random.default_rng(0)
+    for folder in ("images", "labels"):
+        (project.path / folder).mkdir()
+    for number in range(24):
+        pixels = picture(100 + number, 128)
+        cv2.imwrite(str(project.path / f"images/{number}.png"), pixels)
+        found = peer.predict(pixels, conf=0.001, imgsz=128, verbose=False)[0].boxes
+        chosen = random.random(len(found)) < np.linspace(0.9, 0.3, len(found)) ** 3
+        boxes = (found.xywhn.numpy() * random.normal(1, 0.01, (len(found), 4))).clip(0, 1)
+        chosen &= ((found.xyxyn > 0) & (found.xyxyn < 1)).all(axis=1).numpy()
+        rows = np.column_stack([found.cls.numpy(), boxes])[chosen]
+        np.savetxt(project.path / f"labels/{number}.txt", rows, ["%d"] + ["%.6f"] * 4)
+    (data := project.path / "data.yaml").write_text(
+        json.dumps(
+            {"path": str(project.path), "train": "images", "val": "images", "names": list(NAMES.values())}
+        )
+    )
+    theirs = peer.val(
+        data=str(data), imgsz=128, batch=1, workers=0, plots=False, project=str(project.path)
+    ).box
+    project.plan["model"] = {"path": path.name, "min_score": 0.25, "preprocess": {"resize": "letterbox"}}
+    project.plan["datasets"]["test"] = {"images": "images", "boxes": "labels"}
+    project.plan["gates"]["q"] = {"check": "boxes", "min": {"map50": 0.01, "map50_95": 0.01}}
+    run = project.run()
+    ours = [run.entry("q", figure)["estimate"] for figure in ("map50", "map50_95")]
+    print(f"visado {ours}, yolo val {theirs.map50, theirs.map}")
+    assert 0.05 < theirs.map < 0.9
+    assert ours == pytest.approx([theirs.map50, theirs.map], abs=0.005)

@@ -41,6 +41,9 @@ def plan_of_any_format(plan: Document) -> Document:
     }
     for name, dataset in plan.get("datasets", {}).items():
         dataset.setdefault("leave_out_ungradable", name in covered and bool(dataset.get("ungradable")))
+    for gate in plan.get("gates", {}).values():
+        if gate["check"] == "boxes":  # Before it had its own, it ranked what the model's kept.
+            gate.setdefault("min_score", plan["model"]["min_score"])
     return plan
 
 

@@ -9,9 +9,12 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from visado.datasets.cases import TrueBoxes
+from visado.plan.model_spec import ModelSpec
 from visado.stats import average_precision
 from visado.tasks.detection import box_matches
 from visado.tasks.detection.detections import Detections
+from visado.tasks.detection.long_list import both_lists, with_long_list
+from visado.tasks.registry import task_of
 
 CLASSES = ["spot", "bleed", "unlabelled"]
 
@@ -51,13 +54,13 @@ def as_coco(true, images):
     }
 
 
-def by_pycocotools(true, found, images=12):
+def by_pycocotools(true, found, images=12, most=300):
     """Precision by class, IoU threshold and recall."""
     labelled = COCO()
     labelled.dataset = as_coco(true, images)
     labelled.createIndex()
     evaluator = COCOeval(labelled, labelled.loadRes(found[:, [0, 2, 3, 4, 5, 6, 1]]), "bbox")
-    evaluator.params.maxDets, evaluator.params.areaRng = [300], [[0, 1e10]]
+    evaluator.params.maxDets, evaluator.params.areaRng = [most], [[0, 1e10]]
     evaluator.evaluate()
     evaluator.accumulate()
     precision = evaluator.eval["precision"][..., 0, 0].transpose(2, 0, 1)
@@ -140,3 +143,47 @@ def test_gates_on_boxes(project):
         (None, "INCONCLUSIVE"),
         (1, "INCONCLUSIVE"),
     ]
+
+
+def test_map_ranks_low_scores_that_no_other_gate_sees(project):
+    true, found = synthetic()
+    found[::2, 6] /= 100
+    add_boxes(project, "all", true, found)
+    project.write_csv("all-ids.csv", ["id", "grade"], [[f"eye-{n}", n % 2] for n in range(12)])
+    project.plan["datasets"]["all"] |= {"positive": [1], "negative": [0]}
+    project.plan["rules"] = {"low": {"tau": 0.05}}
+    boxes = project.plan["gates"].pop("all")
+    project.plan["gates"]["flags"] = {"rule": "low", "min": {"sensitivity": 0.1, "auc": 0.1}}
+    alone = checked(project).verdict["gates"]
+    project.plan["gates"] |= {
+        "all": boxes,
+        "cut": boxes | {"min_score": 0.35},
+        "one": boxes | {"max_detections": 1},
+    }
+    run = checked(project)
+    assert [entry for entry in run.verdict["gates"] if entry["gate"] == "flags"] == alone
+    expected = [
+        np.nanmean(precision[:, 0])
+        for precision in (
+            by_pycocotools(true, found),
+            by_pycocotools(true, found[found[:, 6] >= 0.35]),
+            by_pycocotools(true, found, most=1),
+        )
+    ]
+    assert len(set(expected)) == 3
+    assert [run.entry(gate, "map50")["estimate"] for gate in ("all", "cut", "one")] == pytest.approx(expected)
+    assert "scores from 0.001, up to 300 detections" in run.output
+
+
+def test_a_raw_head_is_ranked_under_every_class_and_decides_under_its_best():
+    spec = ModelSpec(output="yolo-v8", classes=("spot", "bleed"))
+    raw = {
+        "y": np.array([[[20, 20, 10, 10, 0.6, 0.3], [60, 60, 10, 10, 0.0005, 0.01]]], np.float32).swapaxes(
+            1, 2
+        )
+    }
+    task, size = task_of(with_long_list(spec, 0.001)), (100, 100)
+    found = task.collect([both_lists(task.as_cached(), raw, size)], np.array([size]))
+    assert (found.label.tolist(), found.score.round(2).tolist()) == ([0], [0.6])
+    assert found.long_list.label.tolist() == [0, 1, 1]
+    assert found.long_list.score.round(2).tolist() == [0.6, 0.3, 0.01]

@@ -9,8 +9,8 @@ from visado.datasets.cases import TrueBoxes
 from visado.errors import DataError
 from visado.stats.average_precision import Matches
 from visado.tasks.detection.detections import Detections
+from visado.tasks.ranked_question import MOST_DETECTIONS
 
-MOST_DETECTIONS = 300
 IOU_THRESHOLDS = 10  # COCO's 0.50, 0.55, ... 0.95.
 BOXES_AT_ONCE = 100_000  # The evaluator takes about a kilobyte for each.
 
@@ -25,7 +25,9 @@ class _Matched(NamedTuple):
     ignored: np.ndarray
 
 
-def match_boxes(found: Detections, truth: TrueBoxes, classes: int) -> list[Matches]:
+def match_boxes(
+    found: Detections, truth: TrueBoxes, classes: int, most: int = MOST_DETECTIONS
+) -> list[Matches]:
     if found.box is None or (truth.relative and found.sizes is None):
         reason = (
             "the `boxes` check needs stored predictions with x1,y1,x2,y2, and img_w,img_h for YOLO labels"
@@ -33,7 +35,7 @@ def match_boxes(found: Detections, truth: TrueBoxes, classes: int) -> list[Match
         raise DataError(reason, reason)
     scale = np.tile(found.sizes[truth.case], 2) if truth.relative and found.sizes is not None else 1
     true_xywh = _xywh(truth.box * scale)
-    parts = [_evaluate(some, truth, true_xywh, classes) for some in _by_whole_images(found)]
+    parts = [_evaluate(some, truth, true_xywh, classes, most) for some in _by_whole_images(found)]
     matched = _Matched(*map(np.concatenate, zip(*parts, strict=True)))
     order = np.lexsort((matched.image, -matched.score, matched.label))
     starts = np.searchsorted(matched.label[order], np.arange(1, classes))
@@ -53,7 +55,9 @@ def _by_whole_images(found: Detections) -> Iterator[Detections]:
     return map(found.where, np.split(np.arange(len(found.case)), cuts))
 
 
-def _evaluate(found: Detections, truth: TrueBoxes, true_xywh: np.ndarray, classes: int) -> _Matched:
+def _evaluate(
+    found: Detections, truth: TrueBoxes, true_xywh: np.ndarray, classes: int, most: int
+) -> _Matched:
     from hotcoco import COCO, COCOeval
 
     assert found.box is not None
@@ -81,7 +85,7 @@ def _evaluate(found: Detections, truth: TrueBoxes, true_xywh: np.ndarray, classe
     detected = labelled.load_res(np.column_stack([found.case, _xywh(found.box), found.score, found.label]))
     evaluator = COCOeval(labelled, detected, "bbox")
     params = evaluator.params
-    params.max_dets, params.area_rng, params.area_rng_lbl = [MOST_DETECTIONS], [[0, 1e10]], ["all"]
+    params.max_dets, params.area_rng, params.area_rng_lbl = [most], [[0, 1e10]], ["all"]
     evaluator.params = params
     evaluator.evaluate()
     return _as_arrays([entry for entry in evaluator.eval_imgs if entry and entry["dtScores"]])

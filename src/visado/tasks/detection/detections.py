@@ -24,6 +24,7 @@ class Detections(Outputs):
     top_only: bool = False  # A wide table holds only each class's highest score.
     cut: float = 0  # In a comparison: the score below which the export seems to list nothing.
     faint: Self | None = None  # Below min_score: a class's best row in an image. It ranks, and never decides.
+    long_list: Self | None = None  # What mAP ranks, where a gate asks for that.
 
     def kept_from(self, min_score: float) -> Self:
         kept = self.score >= min_score
@@ -33,7 +34,10 @@ class Detections(Outputs):
         below = np.flatnonzero(~kept & (self.score > 0) & ~np.isin(pair, pair[kept]))
         below = below[np.argsort(-self.score[below], kind="stable")]
         best = below[np.unique(pair[below], return_index=True)[1]]
-        return replace(self.where(kept), faint=replace(self.where(best), sizes=None) if len(best) else None)
+        return replace(
+            self.where(kept),
+            faint=replace(self.where(best), sizes=None, long_list=None) if len(best) else None,
+        )
 
     def where(self, keep: np.ndarray) -> Self:
         box = None if self.box is None else self.box[keep]
@@ -62,13 +66,15 @@ class Detections(Outputs):
             case=position[kept.case],
             sizes=sizes,
             faint=self.faint and self.faint.of(cases),
+            long_list=self.long_list and self.long_list.of(cases),
         )
 
     def renamed(self, classes: Sequence[str], wanted: Sequence[str]) -> Self:
         position = {name: at for at, name in enumerate(wanted)}
         label = np.array([position.get(name, -1) for name in classes], np.int32)[self.label]
         faint = self.faint and self.faint.renamed(classes, wanted)
-        return replace(self, label=label, faint=faint).where(label >= 0)
+        long_list = self.long_list and self.long_list.renamed(classes, wanted)
+        return replace(self, label=label, faint=faint, long_list=long_list).where(label >= 0)
 
     def joined(self, images: pd.DataFrame, classes: Sequence[str]) -> pd.DataFrame:
         """A row for each detection, and a blank one for an image with none."""
@@ -86,6 +92,8 @@ class Detections(Outputs):
             entry["sizes"] = write("sizes", dict(zip(("width", "height"), self.sizes.T, strict=True)))
         if self.faint is not None:
             entry["faint"] = self.faint.save(lambda stem, table: write(f"faint-{stem}", table))
+        if self.long_list is not None:
+            entry["long_list"] = self.long_list.save(lambda stem, table: write(f"long-list-{stem}", table))
         return entry
 
     @classmethod
@@ -100,8 +108,9 @@ class Detections(Outputs):
             sizes=read(entry["sizes"]).to_numpy() if "sizes" in entry else None,
             top_only=entry["top_only"],
             faint=cls.load(entry["faint"], read) if "faint" in entry else None,
+            long_list=cls.load(entry["long_list"], read) if "long_list" in entry else None,
         )
 
     def content(self) -> list[Any]:
         own = [self.cases, self.case, self.label, self.score, self.box, self.sizes, self.top_only]
-        return own + (self.faint.content() if self.faint else [])
+        return own + [part for more in (self.faint, self.long_list) if more for part in more.content()]

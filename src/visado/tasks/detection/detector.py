@@ -15,7 +15,7 @@ from visado.plan.rule_spec import Rule
 from visado.plan.validate import require_binary
 from visado.screening.rules import Hits, Scores
 from visado.stats.metric import Metric
-from visado.tasks.detection import layouts
+from visado.tasks.detection import layouts, long_list
 from visado.tasks.detection.cuts import cuts_in_scores, with_cuts
 from visado.tasks.detection.detections import Detections
 from visado.tasks.detection.matching import SAME_BOX_IOU, known_overlaps, paired_overlaps, score_differences
@@ -89,13 +89,15 @@ class Detection(Task[Detections]):
 
     def read_predictions(self, path: Path, cases: Cases, excluded: Collection[str] = ()) -> Detections:
         uncut = self.spec.model_copy(update={"min_score": 0})
-        return read_detections(path, cases, uncut, excluded).kept_from(self.spec.min_score)
+        return long_list.from_stored(self.spec, read_detections(path, cases, uncut, excluded)).kept_from(
+            self.spec.min_score
+        )
 
     def select(self, raw: Raw) -> list[np.ndarray]:
         return layouts.select(self.spec, raw)
 
     def decode(self, raw: Raw, framing: Framing, probes: Probes) -> np.ndarray:
-        rows = layouts.detections(self.spec, raw, framing.input_size)
+        rows = long_list.both_lists(self.spec, raw, framing.input_size)
         rows[:, :4] = framing.to_original(rows[:, :4])
         return rows.astype(np.float32)
 
@@ -112,7 +114,7 @@ class Detection(Task[Detections]):
         case = np.repeat(np.arange(len(results), dtype=np.int32), [len(result) for result in results])
         label, score = rows[:, 5].astype(np.int32), rows[:, 4].astype(np.float64)
         found = Detections(len(results), case, label, score, rows[:, :4].astype(np.float32), sizes)
-        return found.kept_from(self.spec.min_score)
+        return long_list.separated(self.spec, found).kept_from(self.spec.min_score)
 
     def as_cached(self) -> ModelSpec:
         return self.spec.model_copy(update={"min_score": min(self.spec.min_score, CACHED_FROM_SCORE)})

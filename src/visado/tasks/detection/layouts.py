@@ -43,6 +43,7 @@ class Candidates(NamedTuple):
     box: np.ndarray  # As the model wrote it.
     score: np.ndarray
     label: np.ndarray
+    by_class: np.ndarray | None = None  # Every class's score, where the head has them.
 
 
 def select(spec: ModelSpec, raw: Raw) -> list[np.ndarray]:
@@ -123,7 +124,7 @@ def candidates(spec: ModelSpec, raw: Raw) -> Candidates:
             heads.require_decoded(box)
     else:
         return Candidates(table[:, :4], _scores(spec, table[:, 4]), _labels(spec, table[:, 5]))
-    return Candidates(box, by_class.max(axis=1), by_class.argmax(axis=1))
+    return Candidates(box, by_class.max(axis=1), by_class.argmax(axis=1), by_class)
 
 
 def _listed(spec: ModelSpec, columns: dict[str, np.ndarray]) -> Candidates:
@@ -169,14 +170,20 @@ def _labels(spec: ModelSpec, values: np.ndarray) -> np.ndarray:
     return labels.astype(np.int64)
 
 
-def detections(spec: ModelSpec, raw: Raw, input_size: tuple[int, int]) -> np.ndarray:
+def detections(
+    spec: ModelSpec, raw: Raw, input_size: tuple[int, int], every_class: bool = False
+) -> np.ndarray:
     """Rows of x1, y1, x2, y2 in input pixels, score and class, by descending score."""
-    box, score, label = candidates(spec, raw)
+    box, score, label, by_class = candidates(spec, raw)
+    if every_class and by_class is not None and spec.output in ("yolo-v8", "yolo-v5"):
+        row, label = np.nonzero(by_class >= spec.min_score)
+        box, score = box[row], by_class[row, label]
     if spec.output == "yolox":
         box = heads.yolox_boxes(spec, box, input_size)
     kept = np.flatnonzero((score.astype(np.float64) >= spec.min_score) & (score > 0))
     kept = kept[np.argsort(-score[kept], kind="stable")]
-    _require_units(spec, box[kept])
+    if not every_class:  # The faintest boxes may be anywhere.
+        _require_units(spec, box[kept])
     rows = np.column_stack([corners(spec, box[kept], input_size), score[kept], label[kept]])
     if spec.output in RAW_HEADS or any("scores" in named for named in (spec.fields or {}).values()):
         return _suppress(rows[:MAX_NMS_CANDIDATES], spec.iou)[:MAX_DETECTIONS]

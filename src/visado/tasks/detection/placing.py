@@ -11,14 +11,17 @@ from visado.exhibits.numbers import number
 from visado.exhibits.parts import Chart, Exhibits, Series, Table
 from visado.stats.average_precision import RECALLS
 from visado.stats.box_metrics import BOX_METRICS, MatchedBoxes
-from visado.tasks.detection.box_matches import MOST_DETECTIONS, match_boxes
+from visado.tasks.detection.box_matches import match_boxes
+from visado.tasks.detection.cuts import CUT_MARGIN, ENOUGH_DETECTIONS
 from visado.tasks.detection.detections import Detections
-from visado.tasks.detection.matching import known_overlaps
-from visado.tasks.question import Answers, Material, Question
+from visado.tasks.detection.long_list import with_long_list
+from visado.tasks.detection.matching import FULL_LIST, known_overlaps
+from visado.tasks.question import Answers, Material
+from visado.tasks.ranked_question import MOST_DETECTIONS, USUAL_MIN_SCORE, RankedQuestion
 
 METHOD = (
-    "Average precision is COCO's, over the classes that have a true box. hotcoco matches up to "
-    f"{MOST_DETECTIONS} detections of a class in an image. Intervals come from a bootstrap, by cluster."
+    "Average precision is COCO's, over the classes that have a true box, and hotcoco matches the boxes. "
+    "Intervals come from a bootstrap, by cluster."
 )
 
 
@@ -30,9 +33,13 @@ def detections_of(material: Material) -> Detections:
 class Placed(Answers[MatchedBoxes]):
     """Its decisions say only whether an image has a box at all."""
 
-    def __init__(self, material: Material) -> None:
+    def __init__(self, material: Material, min_score: float = 0, most: int = MOST_DETECTIONS) -> None:
         assert material.cases.boxes is not None
         self.material, self._found = material, detections_of(material)
+        self._most, listed = most, self._found.long_list
+        self._min_score = min_score if listed else max(min_score, material.model.min_score)
+        ranked = listed or self._found
+        self._ranked = ranked if (kept := ranked.score >= min_score).all() else ranked.where(kept)
         self._true = material.cases.boxes.of(material.cohort.first_case)
         self._counts = ~np.isin(material.model.classes, material.model.ignore)
         self.decisions = self._found.highest(self._counts) > 0
@@ -43,11 +50,28 @@ class Placed(Answers[MatchedBoxes]):
 
     def sample(self, units: np.ndarray, prevalence: float | None = None) -> MatchedBoxes:
         cases, classes = np.flatnonzero(units), self.material.model.classes
-        found = self._found if units.all() else self._found.of(cases)
-        matches = match_boxes(found, self._true.of(cases), len(classes))
+        found = self._ranked if units.all() else self._ranked.of(cases)
+        matches = match_boxes(found, self._true.of(cases), len(classes), self._most)
         return MatchedBoxes(
             len(cases), matches, sampling=self.material.sampling.select(units), classes=classes
         )
+
+    @property
+    def settings(self) -> str:
+        return f"scores from {self._min_score:g}, up to {self._most} detections of a class in an image"
+
+    def detail(self, whole: MatchedBoxes, metric: str, at: int | None) -> str:
+        return f"{whole.detail(metric, at)}; {self.settings}"
+
+    def _cut(self) -> list[str]:
+        """Full lists explain a cut themselves, and `yolo val` has the same."""
+        scores = self._ranked.score[(np.bincount(self._ranked.case) < FULL_LIST)[self._ranked.case]]
+        if len(scores) < ENOUGH_DETECTIONS or scores.min() <= USUAL_MIN_SCORE + CUT_MARGIN:
+            return []
+        return [
+            f"{self.material.name}: mAP ranks no score below {scores.min():.3f}. Published figures rank them "
+            f"from {USUAL_MIN_SCORE}, which gives a higher mAP."
+        ]
 
     def errors(self) -> np.ndarray:
         """For each image that has a true box: how far its boxes are from their best detections."""
@@ -72,7 +96,7 @@ class Placed(Answers[MatchedBoxes]):
         left_out = f"{self.material.name} has no true box of {unlabelled}, which mAP leaves out."
         return Exhibits(
             answer=f"mAP50 is {number(map50.estimate)} and mAP50-95 is {number(map50_95.estimate)}, "
-            f"on {sum(boxes)} true boxes.",
+            f"on {sum(boxes)} true boxes ({self.settings}).",
             tables=[
                 Table(
                     title=f"Average precision ({basis})",
@@ -81,7 +105,7 @@ class Placed(Answers[MatchedBoxes]):
                 )
             ],
             charts=[_chart({name: judged.curves[at, 0] for at, name in enumerate(names) if boxes[at]})],
-            limitations=[left_out] if unlabelled else [],
+            limitations=([left_out] if unlabelled else []) + self._cut(),
         )
 
 
@@ -96,4 +120,12 @@ def _chart(curves: dict[str, np.ndarray]) -> Chart:
     )
 
 
-PLACING = Question(BOX_METRICS, ("map50", "map50_95"), METHOD, Placed, of_decisions=False)
+PLACING = RankedQuestion(
+    BOX_METRICS,
+    ("map50", "map50_95"),
+    METHOD,
+    Placed,
+    of_decisions=False,
+    listing_from=with_long_list,
+    answers_within=Placed,
+)
