@@ -9,6 +9,7 @@ from visado.checks.check import checks_of
 from visado.diagnosis.advice import advise
 from visado.diagnosis.bench import Bench
 from visado.diagnosis.collapse import collapse
+from visado.diagnosis.layers import Layers
 from visado.diagnosis.remedies import AS_DECLARED
 from visado.diagnosis.search import Search
 from visado.errors import ModelError, some
@@ -17,6 +18,7 @@ from visado.evidence.runner import Runner
 from visado.evidence.store import Store
 from visado.inference.passes import Source
 from visado.models.pipeline import Model, synthetic_pictures
+from visado.models.sources import predictor_on
 from visado.plan.load import redacted_toml
 from visado.tasks.task import Remedy
 
@@ -25,7 +27,7 @@ FEWEST_IMAGES = 15
 BUDGET = 100  # Inferences, past which a further gate tries only other readings of the same outputs.
 TRIED = (
     "Diagnosis tried the usual causes (channel order, scale, normalisation, resizing, class order, "
-    "a double softmax, box format, a collapse) on a sample for {}, and could show none."
+    "a double softmax, box format, a collapse, one layer) on a sample for {}, and could show none."
 )
 
 
@@ -56,6 +58,8 @@ def _causes(runner: Runner, results: list[Result]) -> list[Cause]:
         redacted_toml(store.plan),
         [[(entry.metric, entry.slice) for entry in entries] for entries in failures.values()],
         [runner.file_digests(s.dataset, [*s.choosing.cases, *s.proving.cases]) for s in searches],
+        [store.known_digests.get(search.dataset) for search in searches],
+        [predictor_on(store.plan, s.dataset, s.proving.against).files() for s in searches],
         [store.has(Source(search.dataset)) for search in searches],
         joblib.hash([(s.gate.name, s.cases, s.labelled, s.reference) for s in samples]),
     ]
@@ -83,14 +87,27 @@ def _first_cause(runner: Runner, searches: list[Search]) -> dict[str, Any] | Non
     store = runner.store
     with Model(store.plan.model) as model:
         bench = Bench(runner, model)
+        layers = {search: Layers(runner, model, search) for search in searches}
         for search in searches:
-            if found := search.run(bench, with_inputs=bench.inferences < BUDGET):
+            with_inputs = bench.inferences < BUDGET and not layers[search].are_fed_alike()
+            if found := search.run(bench, with_inputs):
                 return advise(store, search.proving.gate.name, *found).model_dump()
         for search in searches:
             (outputs,) = bench.outputs(search.dataset, search.proving.cases, [AS_DECLARED])
-            if outputs and (cause := collapse(search.proving, outputs)):
+            collapsed = collapse(search.proving, outputs) if outputs else None
+            if cause := _together(collapsed, layers[search].at_fault()):
                 return cause.model_dump()
     return None
+
+
+def _together(collapsed: Cause | None, layer: Cause | None) -> Cause | None:
+    """A collapse says what the model does, and the layer says why."""
+    if collapsed is None or layer is None:
+        return collapsed or layer
+    cause = f"{collapsed.cause} {layer.cause[0].upper()}{layer.cause[1:]}"
+    fix = layer.fix if layer.python else collapsed.fix
+    shown_by = f"{collapsed.shown_by} {layer.shown_by}"
+    return layer.model_copy(update={"cause": cause, "shown_by": shown_by, "fix": fix})
 
 
 def _refused_outputs(store: Store, result: Result, remedy: Remedy) -> Iterator[Cause]:

@@ -27,6 +27,7 @@ CLEARLY_BETTER = 0.05
 
 class Restored(NamedTuple):
     remedy: Remedy
+    fine_errors: np.ndarray
     errors: np.ndarray
     shown_by: str
 
@@ -35,12 +36,15 @@ class Search:
     def __init__(self, store: Store, failures: list[Result]) -> None:
         self._store = store
         self.dataset = store.plan.gates[failures[0].gate].dataset
-        order = _balanced_order(store, failures)
+        order = self.order = _balanced_order(store, failures)
         first = min(TO_CHOOSE, len(order) // 3)
         choosing, proving, rest = np.split(order, [first, first + TO_PROVE])
         self.choosing = Trials(store, failures, np.sort(choosing))
         self.proving = Trials(store, failures, np.sort(proving))
         self.ordering = Trials(store, failures, np.sort(np.concatenate([choosing, rest[:TO_ORDER]])))
+
+    def sample(self, cases: np.ndarray) -> Trials:
+        return Trials(self._store, self.proving.failures, np.sort(cases))
 
     def run(self, bench: Bench, with_inputs: bool) -> tuple[Remedy, str] | None:
         """The remedy that restores the result, and how that was shown."""
@@ -50,7 +54,7 @@ class Search:
         finalists += [*self._store.task.remedies(), *self._reordering(bench)]
         broken, *tried = bench.outputs(self.dataset, self.proving.cases, [AS_DECLARED, *finalists])
         restored = [
-            Restored(remedy, self.proving.fine_errors(outputs), shown_by)
+            Restored(remedy, self.proving.fine_errors(outputs), self.proving.errors(outputs), shown_by)
             for remedy, outputs in zip(finalists, tried, strict=True)
             if broken and outputs and (shown_by := proof(self.proving, broken, outputs))
         ]
@@ -64,7 +68,9 @@ class Search:
         errors = {at: sample.fine_errors(outputs).sum() for at, outputs in enumerate(found) if outputs}
         before = sample.fine_errors(broken).sum()
         better = sorted((at for at in errors if errors[at] < before), key=errors.__getitem__)
-        return [tried[at] for at in sorted(better[:FINALISTS])]
+        best = [tried[at] for at in better[:FINALISTS]]
+        # A part of a remedy may do all its work, while the rest only makes the scores sharper.
+        return [x for x in tried if any(x is whole or _is_part(x, whole) for whole in best)]
 
     def _reordering(self, bench: Bench) -> list[Remedy]:
         if self._store.has(source := Source(self.dataset)):
@@ -74,11 +80,27 @@ class Search:
 
 
 def _likeliest(restored: list[Restored]) -> tuple[Remedy, str]:
-    """The most usual remedy that no other clearly beats. Those that do as well are named beside it."""
-    best = min(restored, key=lambda found: found.errors.sum())
-    first, *rivals = (found for found in restored if luck(found.errors, best.errors) > CLEARLY_BETTER)
+    """The most usual remedy that no other clearly beats. Those that do as well are named beside it.
+
+    A further change must mend errors of the gate's own kind: sharper scores do not earn it a place.
+    """
+    needed = [
+        whole
+        for whole in restored
+        if not any(
+            _is_part(part.remedy, whole.remedy) and luck(part.errors, whole.errors) > CLEARLY_BETTER
+            for part in restored
+        )
+    ]
+    best = min(needed, key=lambda found: found.fine_errors.sum())
+    first, *rivals = (found for found in needed if luck(found.fine_errors, best.fine_errors) > CLEARLY_BETTER)
     others = dict.fromkeys(found.remedy.cause for found in rivals if found.remedy.cause != first.remedy.cause)
     return first.remedy, first.shown_by + "".join(f" The sample fits this too: {cause}" for cause in others)
+
+
+def _is_part(part: Remedy, whole: Remedy) -> bool:
+    some, every = (remedy.model | remedy.preprocess for remedy in (part, whole))
+    return 0 < len(some) < len(every) and all(every.get(key) == value for key, value in some.items())
 
 
 def _balanced_order(store: Store, failures: list[Result]) -> np.ndarray:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from exports import BGR, CLASSES, MATRIX, apply_toml, classifier, operate, step, write_patchworks
+from kit import save_colour_classifier
 from onnx import TensorProto
 from scipy.stats import binomtest
 
@@ -57,6 +58,20 @@ def assert_no_cause(run):
     assert "could show none" in run.output
 
 
+def assert_only_a_layer_is_named(run):
+    cause = only_cause(run)
+    assert cause["cause"].startswith("the two models part at node") and cause["toml"] is None
+
+
+def test_a_scale_that_only_sharpens_the_scores_is_not_added_to_a_true_bgr(project):
+    project.add_classifier("patchworks", each=30)
+    save_colour_classifier("model.onnx", 3 * np.eye(3)[::-1])
+    del project.plan["references"]
+    cause = only_cause(project.run())
+    assert cause["cause"] == "the model takes BGR channels, not RGB."
+    assert "std" not in cause["toml"] and "scale" not in cause["shown_by"]
+
+
 def test_luck_is_the_one_sided_sign_test():
     before, after = np.repeat([[1, 0], [0, 1], [1, 1]], [14, 3, 20], axis=0).T
     assert recovery.luck(before, after) == pytest.approx(binomtest(14, 17, alternative="greater").pvalue)
@@ -67,7 +82,7 @@ def test_gates_that_share_a_cause_share_one_diagnosis_and_a_rerun_runs_no_model(
     project.plan["gates"] |= {"same": SAME, "f1": {"min": {"macro_f1": 0.9}}}
     cause = only_cause(project.run())
     assert (cause["gate"], cause["cause"]) == ("same", "the model takes BGR channels, not RGB.")
-    assert len(inferences) <= 2 * 96 + 500
+    assert len(inferences) <= 2 * 96 + 550
     inferences.clear()
     assert only_cause(project.run()) == cause
     assert not inferences
@@ -77,7 +92,7 @@ def test_a_cached_cause_does_not_outlive_its_reference(project):
     project.plan["gates"] = {"same": SAME}
     only_cause(project.run())
     classifier("sound.onnx", np.random.default_rng(7).normal(size=MATRIX.shape))
-    assert_no_cause(project.run())
+    assert_only_a_layer_is_named(project.run())
 
 
 def test_the_report_gives_the_cause_without_names_and_the_archive_still_verifies(project, patchworks):
@@ -95,10 +110,10 @@ def test_without_the_lines_for_the_reference_the_fix_would_break_it(project):
 
 
 @pytest.mark.parametrize(("seed", "noise"), [(5, 1), (1, 2), (2, 3), (3, 5), (4, 100)])
-def test_a_mediocre_model_gets_no_cause(project, seed, noise):
+def test_a_mediocre_model_gets_no_change_to_the_plan(project, seed, noise):
     classifier("model.onnx", MATRIX + np.random.default_rng(seed).normal(size=MATRIX.shape) * noise)
     project.plan["gates"] = {"floor": {"min": {"accuracy": 0.999}}, "same": SAME | {"max": {"flip_rate": 0}}}
-    assert_no_cause(project.run())
+    assert_only_a_layer_is_named(project.run())
 
 
 def test_a_threshold_that_is_merely_too_strict_is_not_a_collapse(project):
@@ -129,7 +144,7 @@ def test_images_of_one_class_show_neither_an_order_nor_a_collapse(project, patch
 def test_the_candidate_is_not_told_to_copy_a_broken_reference(project):
     project.plan["model"]["path"], project.plan["references"]["original"]["path"] = "sound.onnx", "model.onnx"
     project.plan["gates"] = {"same": SAME, "floor": FLOOR}
-    assert_no_cause(project.run())
+    assert_only_a_layer_is_named(project.run())
 
 
 def test_stored_predictions_serve_as_the_reference_for_unlabelled_images(project, patchworks):

@@ -44,7 +44,7 @@ def bottlenecks(nodes: Sequence[NodeProto], source: str) -> list[str]:
 def part(model: ModelProto, inputs: Sequence[ValueInfoProto], outputs: Sequence[str]) -> bytes:
     """The model that computes `outputs` from `inputs`."""
     nodes = _needed(model.graph, outputs, [each.name for each in inputs])
-    read = {name for node in nodes for name in reads(node)}
+    read = {name for node in nodes for name in reads(node)}.union(outputs)
     weights = [tensor for tensor in model.graph.initializer if tensor.name in read]
     untyped = [ValueInfoProto(name=name) for name in outputs]
     graph = onnx.helper.make_graph(nodes, "part", inputs, untyped, weights)
