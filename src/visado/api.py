@@ -49,6 +49,8 @@ def compare(
     *,
     max_flip_rate: float = MAX_FLIP_RATE,
     max_score_diff: float | None = None,
+    min_box_iou: float | None = None,
+    timed: bool = False,
     reports: AnyPath | None = None,
     cache: AnyPath | None = None,
     **model: Any,
@@ -64,9 +66,8 @@ def compare(
     from visado.session.publish import OUTPUTS
 
     folder.begin(OUTPUTS)
-    document = comparison_plan(
-        Path(old), Path(new), Path(images), ModelFlags(**model), max_flip_rate, max_score_diff
-    )
+    limits = max_flip_rate, max_score_diff, min_box_iou
+    document = comparison_plan(Path(old), Path(new), Path(images), ModelFlags(**model), *limits, timed)
     # A folder with an ini file of its own, where pytest finds none of the user's settings or tests.
     with tempfile.TemporaryDirectory(prefix="visado-") as scratch:
         plan = Path(scratch, "thresholds.toml")
@@ -83,6 +84,20 @@ def compare(
             env={name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")},
         )
     return _evidence(folder, code)
+
+
+def compare_several(
+    old: AnyPath, new: Sequence[AnyPath], images: AnyPath, *, reports: AnyPath | None = None, **keys: Any
+) -> tuple[Evidence, dict[str, Evidence]]:
+    """`compare` for each file, timed. Returns the worst verdict with the table, and each file's evidence."""
+    folder = _retired(reports, [Path(old), *map(Path, new)])
+
+    from visado.session.shortlist import judge_each
+
+    def judge(path: Path, own_reports: Path) -> Evidence:
+        return compare(old, path, images, timed=True, reports=own_reports, **keys)
+
+    return judge_each(Path(old), list(map(Path, new)), folder, judge)
 
 
 def verify(archive: AnyPath, model: AnyPath | None = None) -> Evidence:

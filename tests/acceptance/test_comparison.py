@@ -8,6 +8,7 @@ from visado.experiments.limits import Limit
 from visado.experiments.marks import judges
 from visado.stats.metric import Metric
 from visado.stats.proportions import proportion
+from visado.stats.samples import mean
 
 
 @judges("flip_rate")
@@ -21,6 +22,13 @@ def test_decisions_agree(visado_store: Store, visado_gate: ComparisonCheck, visa
 def test_scores_agree(visado_store: Store, visado_gate: ComparisonCheck, visado_limit: Limit) -> None:
     """No score moves far, on any image."""
     assert visado_limit.met_by(visado_gate.differences(visado_store).max())
+
+
+@judges("box_iou")
+def test_boxes_agree(visado_store: Store, visado_gate: ComparisonCheck, visado_limit: Limit) -> None:
+    """The boxes that both detectors give lie in the same places."""
+    overlaps, sampling = visado_gate.overlaps(visado_store)
+    assert visado_limit.met_by(mean(overlaps, sampling, bounds=(0, 1)))
 
 
 @judges()

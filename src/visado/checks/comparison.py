@@ -7,7 +7,7 @@ import numpy as np
 from visado.checks.check import About, Slice
 from visado.checks.common import paired
 from visado.checks.common.paired import FLIP_RATE, PairedCheck, Pairing
-from visado.errors import some
+from visado.errors import UndefinedError, some
 from visado.evidence import views
 from visado.evidence.store import Store, derived
 from visado.exhibits import display
@@ -15,22 +15,31 @@ from visado.exhibits.parts import Chart, Exhibits, Figure
 from visado.inference.passes import Source
 from visado.plan.schema import Plan
 from visado.plan.validate import require_images, require_known
-from visado.stats.metric import DROP
+from visado.stats.estimate import Sampling
+from visado.stats.metric import DROP, Support
+from visado.tasks.outputs import Outputs
+from visado.tasks.registry import task_of
 
 SCORE_DIFF = "max_score_diff"
 CLOSE_SCORES = 0.1
+OVERLAP_METHOD = (
+    "Each image's boxes are paired by class and overlap. box_iou is the mean, over the images that have "
+    "a pair, of their pairs' mean IoU, with the interval of a mean between 0 and 1."
+)
 
 
 class ComparisonCheck(PairedCheck):
     question = "Does the model decide as its reference does, and is it no worse?"
     experiments = "visado.suite.test_comparison"
+    version = 2
     telling = 4
 
     against: str
     """The reference to compare with."""
 
     def figures(self, plan: Plan) -> Collection[str]:
-        return [*super().figures(plan), SCORE_DIFF]
+        overlap = task_of(plan.model).overlap
+        return [*super().figures(plan), SCORE_DIFF, *([overlap] if overlap else [])]
 
     def heading(self, measured: Collection[str]) -> str:
         has_drops = any(figure.endswith(DROP) for figure in measured)
@@ -55,12 +64,28 @@ class ComparisonCheck(PairedCheck):
 
     def differences(self, store: Store) -> np.ndarray:
         """The largest score difference in each image."""
-        return _differences(store, self.dataset, self.against)
+        return _differences(store, self)
+
+    def overlaps(self, store: Store) -> tuple[np.ndarray, Sampling]:
+        """The mean overlap of the paired boxes in each image that has some, and how those were drawn."""
+        overlaps = _overlaps(store, self)
+        paired_in = np.flatnonzero(~np.isnan(overlaps))
+        if not len(paired_in):
+            raise UndefinedError("no box of one model pairs with a box of the other")
+        images = views.material(store, Source(self.dataset), may_group=False)
+        return overlaps[paired_in], images.sampling.select(paired_in)
 
     def about(self, store: Store, figure: str, part: Slice) -> About:
         if figure == SCORE_DIFF:
             furthest = views.case_names(store, self.dataset)[self.differences(store).argmax()]
             return {"detail": f"the largest is on case {furthest}"}
+        if figure == store.task.overlap:
+            overlaps, names = _overlaps(store, self), views.case_names(store, self.dataset)
+            images, least = int((~np.isnan(overlaps)).sum()), np.nanargmin(overlaps)
+            detail = (
+                f"{images} images have paired boxes; case {names[least]} is worst, at {overlaps[least]:.3f}"
+            )
+            return {"support": Support(images, "images with boxes"), "detail": detail}
         about = self.about_pairing(store, figure, self.both(store))
         return about | ({"doubt": self._one_sided(store)} if figure == FLIP_RATE else {})
 
@@ -85,7 +110,8 @@ class ComparisonCheck(PairedCheck):
             tables=[display.records_table(f"Against {self.against}", rows, note)],
             charts=[chart],
             worst=paired.flipped_cases(pairing, views.case_names(store, self.dataset)),
-            methods=[paired.METHOD],
+            methods=[paired.METHOD, *([OVERLAP_METHOD] if store.task.overlap else [])],
+            limitations=_compared(store, self)[2],
         )
 
     def tells_of(self, figure: str, plan: Plan) -> bool:
@@ -109,6 +135,18 @@ class ComparisonCheck(PairedCheck):
 
 
 @derived
-def _differences(store: Store, dataset: str, against: str) -> np.ndarray:
-    old, new = store.outputs(Source(dataset, against)), store.outputs(Source(dataset))
-    return store.task.differences(old, new, store.plan.references[against])
+def _compared(store: Store, gate: ComparisonCheck) -> tuple[Outputs, Outputs, list[str]]:
+    old, new = store.outputs(Source(gate.dataset, gate.against)), store.outputs(Source(gate.dataset))
+    both = gate.both(store)
+    taus = [tau for answers in (both.before, both.after) for tau in (answers.tau or {}).values()]
+    return store.task.cut_alike(old, new, min(taus, default=0))
+
+
+@derived
+def _differences(store: Store, gate: ComparisonCheck) -> np.ndarray:
+    return store.task.differences(*_compared(store, gate)[:2], store.plan.references[gate.against])
+
+
+@derived
+def _overlaps(store: Store, gate: ComparisonCheck) -> np.ndarray:
+    return store.task.overlaps(*_compared(store, gate)[:2], store.plan.references[gate.against])

@@ -16,18 +16,29 @@ from visado.images.decoding import decode, read_bytes
 from visado.inference.cache import make_cache_folder
 from visado.models.metadata import ModelInfo, read_info
 from visado.models.pipeline import Model
+from visado.plan.functions import file_of
 from visado.plan.model_spec import ModelSpec
 from visado.plan.schema import Plan
 from visado.tasks.registry import task_for, task_of
 
 MOST_CLASSES = 2000  # More than LVIS has.
+MIN_OVERLAP = 0.9  # What is left when every box grows by 5% a side.
 
 
 def comparison_plan(
-    old: Path, new: Path, images: Path, flags: ModelFlags, max_flip_rate: float, max_score_diff: float | None
+    old: Path,
+    new: Path,
+    images: Path,
+    flags: ModelFlags,
+    max_flip_rate: float,
+    max_score_diff: float | None = None,
+    min_box_iou: float | None = None,
+    timed: bool = False,
 ) -> dict[str, Any]:
-    if absent := [path for path in (old, new, images) if not path.exists()]:
+    if absent := [path for path in (file_of(old), file_of(new), images) if not path.exists()]:
         raise PlanError(f"{absent[0]} does not exist")
+    if unnamed := [path for path in (old, new) if path.suffix == ".py"]:
+        raise PlanError(f"name the function that returns the model too, as in {unnamed[0]}:load")
     infos = [read_info(old)]
     with suppress(ModelError):  # A new file that cannot be read is a verdict, not a usage error.
         infos.append(read_info(new))
@@ -47,13 +58,20 @@ def comparison_plan(
     gate["max"] |= task.export_limits
     if max_score_diff is not None:
         gate["max"]["max_score_diff"] = max_score_diff
+    if task.overlap:
+        gate["min"] = {task.overlap: MIN_OVERLAP if min_box_iou is None else min_box_iou}
+    elif min_box_iou is not None:
+        raise PlanError(f"--min-box-iou is for detectors; a {task.noun} gives no boxes")
+    gates = {"contract": {"check": "model", "report_only": True}, "export": gate}
+    if timed:
+        gates["speed"] = {"check": "latency", "against": "old", "report_only": True}
     return {
         "visado": {"title": f"{new.name} against {old.name}"},
         "model": model | {"path": str(new.absolute())},
         "references": {"old": reference | {"path": str(old.absolute())}},
         "datasets": {"images": {"images": str(images.absolute())}},
         "rules": rules,
-        "gates": {"contract": {"check": "model", "report_only": True}, "export": gate},
+        "gates": gates,
     }
 
 

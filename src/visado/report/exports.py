@@ -29,8 +29,8 @@ def summary_markdown(evidence: Evidence) -> str:
     decision, _ = words.meaning(evidence)
     shortfalls = [result for result in selection.worst_first(evidence.gates) if result.status != "PASS"]
     blocks = [
-        f"## {evidence.verdict}: {_text(evidence.title)}",
-        f"**{decision}.** {_text(evidence.summary)}",
+        f"## {evidence.verdict}: {markdown_text(evidence.title)}",
+        f"**{decision}.** {markdown_text(evidence.summary)}",
         _list("What this PASS rests on", evidence.rests_on),
         _model_line(evidence),
         _list("Problems with this run", evidence.problems),
@@ -45,7 +45,7 @@ def summary_markdown(evidence: Evidence) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _text(text: str, length: int = 600) -> str:
+def markdown_text(text: str, length: int = 600) -> str:
     line = words.clip(words.printable(" ".join(text.split())), length)
     line = _LINK_START.sub("\\g<0>\N{ZERO WIDTH SPACE}", line)
     return _LIST_NUMBER.sub(r"\1\\\2", _MARKUP.sub(r"\\\g<0>", line))
@@ -54,13 +54,13 @@ def _text(text: str, length: int = 600) -> str:
 def _model_line(evidence: Evidence) -> str:
     for model in evidence.provenance.models if evidence.provenance else []:
         if model.role == "candidate":
-            return f"Model: {_text(model.name)}, SHA-256 {_text(model.sha256)}"
+            return f"Model: {markdown_text(model.name)}, SHA-256 {markdown_text(model.sha256)}"
     stored = any(flow.source == "stored predictions" for flow in evidence.datasets)
     return words.NO_MODEL + (": the figures come from stored predictions." if stored else ".")
 
 
 def _list(heading: str, items: Sequence[str]) -> str:
-    lines = [f"- {_text(item)}" for item in items[:SUMMARY_ITEMS]]
+    lines = [f"- {markdown_text(item)}" for item in items[:SUMMARY_ITEMS]]
     if len(items) > SUMMARY_ITEMS:
         lines.append(f"- and {len(items) - SUMMARY_ITEMS:,} more, in verdict.json")
     return "\n".join([f"### {heading}", "", *lines]) if lines else ""
@@ -86,8 +86,8 @@ def _gate_row(result: Result) -> list[str]:
     )
     return [
         "PASS" if words.outcome(result) == "PASS" else f"**{words.outcome(result)}**",
-        _text(result.gate, 80),
-        _text(result.name, 120),
+        markdown_text(result.gate, 80),
+        markdown_text(result.name, 120),
         " ".join(words.measured(result)).strip(),
         words.limit(result),
         ", ".join(note for note in notes if note),
