@@ -88,6 +88,26 @@ def test_the_other_checks_work(leaves, key, text, name):
     assert checked(leaves).verdict["verdict"] == "PASS"
 
 
+@pytest.mark.parametrize(
+    ("key", "body", "method", "message"),
+    [
+        ("function", "def f(x): return x[8:]", "lime", None),
+        ("predict", "def f(x, run): return run(x)", "lime", "`predict` makes several"),
+        ("decode", "def f(outputs): return outputs", "grad-cam", "through `decode`"),
+        ("path", "def f(): ...", "grad-cam", "a classifier in ONNX"),
+    ],
+)
+def test_explanations_work_or_are_refused(leaves, key, body, method, message):
+    use(leaves, key, body, "f")
+    small = {"images": 2, "samples": 40, "superpixels": 10, "report_only": True}
+    leaves.plan["gates"]["maps"] = {"check": "explanations", "method": method} | small
+    if message:
+        assert message in refused(leaves)
+    else:
+        assert checked(leaves).entry("quality", "accuracy")["estimate"] == 1
+        assert "LIME on 2 images" in (leaves.reports / "verdict.json").read_text()
+
+
 def test_diagnosis_looks_through_the_users_function(project):
     project.add_classifier()
     use(project, "function", "def f(x): return x[..., ::-1]", "f")

@@ -15,7 +15,7 @@ from visado.errors import ModelError
 from visado.models import python_models, tflite, user_code
 from visado.models.endings import endings
 from visado.models.formats import format_of
-from visado.models.runtimes import Port, cannot, is_tflite
+from visado.models.runtimes import Port, cannot
 from visado.plan.functions import file_of
 from visado.plan.model_spec import ModelSpec, Output, Preprocess
 from visado.tasks.raw import Ending
@@ -140,7 +140,7 @@ def _read_info(path: Path, _version: tuple[int, ...]) -> ModelInfo:
     output = _layout(tags, outputs[0], len(classes))
     size = _size(inputs[0].batched.size) or _size(tags.get("imgsz"))
     # Ultralytics divides boxes by the input size for TFLite, so that int8 has room for the scores.
-    divided = is_tflite(path) and (
+    divided = kind == "tflite" and (
         output == "yolo-v8" or (output == "yolo-end2end" and inputs[0].channels_last)
     )
     return ModelInfo(

@@ -129,10 +129,6 @@ def _option(value: object) -> str:
     return str(int(value) if isinstance(value, bool) else value)
 
 
-def is_tflite(path: Path) -> bool:
-    return path.suffix.lower() == ".tflite"
-
-
 def require_runtime(package: str) -> None:
     found = find_spec(package)
     if found is None or found.origin is None:

@@ -129,6 +129,14 @@ def test_a_linear_output_is_a_logit_however_small(tmp_path):
     assert found(path, "logits")[1] == pytest.approx(expit(0.5))
 
 
+def test_one_tiny_box_does_not_make_pixels_fractions(tmp_path):
+    nodes = [node("ReduceMax", ["x"], ["top"], keepdims=0), node("Mul", ["top", "box"], ["b"])]
+    nodes.append(node("Identity", ["score"], ["s"]))
+    weights = {"box": np.float32([[2, 2, 8, 8]]), "score": np.float32([[0.9, 1]])}
+    path = save(tmp_path / "m.onnx", nodes, weights, outputs="bs")
+    assert found(path, "detections", fields={"b": CORNERS, "s": ["score", "class"]})[0, 2] < 1
+
+
 def test_extra_inputs_describe_the_resized_image(tmp_path):
     extra = [("scale_factor", [1, 2]), ("im_shape", ["n", 2]), ("sizes", [1, 2]), ("floor", [])]
     path = constant(tmp_path, {"y": FOUND}, extra, shape=(1, 3, 8, 16))

@@ -19,7 +19,7 @@ from visado.exhibits import display
 from visado.exhibits.numbers import number
 from visado.exhibits.parts import Exhibits, Figure, Picture, Table
 from visado.inference.passes import Source
-from visado.models.runtimes import is_tflite
+from visado.models.formats import format_of
 from visado.plan.fields import Count
 from visado.plan.schema import Plan
 from visado.plan.validate import require_images, require_model
@@ -100,6 +100,10 @@ class ExplanationsCheck(Check):
     def validate_in(self, plan: Plan) -> None:
         require_model(plan)
         require_images(plan, self.dataset)
+        if plan.model.predict:
+            raise ValueError(
+                "a map explains one run of the model, and `predict` makes several; remove one of the two"
+            )
         if self.rule is not None:
             raise ValueError("what is explained is a score, not a rule's decision; remove `rule`")
         if self.max:
@@ -116,8 +120,12 @@ class ExplanationsCheck(Check):
         if "grad-cam" not in (self.method, self.recipe(plan).against):
             if self.layer is not None:
                 raise ValueError("`layer` is for Grad-CAM, which this gate does not use; remove it")
-        elif not task_of(plan.model).has_class_scores or (plan.model.path and is_tflite(plan.model.path)):
+        elif not task_of(plan.model).has_class_scores or (
+            plan.model.path and format_of(plan.model.path) != "onnx"
+        ):
             raise ValueError(f"Grad-CAM needs a classifier in ONNX. {INSTEAD}")
+        elif plan.model.decode:
+            raise ValueError(f"Grad-CAM has no gradient through `decode`. {INSTEAD}")
         elif self.method == "grad-cam" and "stability" in self.min:
             raise ValueError(
                 "Grad-CAM draws no samples, so its `stability` is always 1 and proves nothing; "

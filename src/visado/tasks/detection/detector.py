@@ -27,7 +27,8 @@ from visado.tasks.raw import Raw, Shape
 from visado.tasks.task import Probes, Remedy, Task
 
 CACHED_FROM_SCORE = 0.05  # So that raising min_score reruns nothing.
-CLASS_AXES = {"yolo-v8": (1, 4), "yolo-v5": (2, 5), "detr": (2, 1)}  # The axis, and its other entries.
+# The axis, and its other entries.
+CLASS_AXES = {"yolo-v8": (1, 4), "yolo-v5": (2, 5), "yolox": (2, 5), "detr": (2, 1), "detr-sigmoid": (2, 0)}
 BOX_KEYS = {"box_format": "box format", "box_units": "box unit"}
 MOST_BOXES_DRAWN = 8
 BOX_COLOUR = (86, 180, 233)
@@ -97,7 +98,7 @@ class Detection(Task[Detections]):
         return layouts.select(self.spec, raw)
 
     def decode(self, raw: Raw, framing: Framing, probes: Probes) -> np.ndarray:
-        rows = long_list.both_lists(self.spec, raw, framing.input_size)
+        rows = long_list.both_lists(self.spec, raw, framing.input_size, probes)
         rows[:, :4] = framing.to_original(rows[:, :4])
         return rows.astype(np.float32)
 
@@ -137,7 +138,9 @@ class Detection(Task[Detections]):
         if (layout := str(self.spec.output)) not in CLASS_AXES:
             return None
         axis, others = CLASS_AXES[layout]
-        scored = (shape for name, shape in shapes.items() if layout != "detr" or "box" not in name.lower())
+        scored = (
+            shape for name, shape in shapes.items() if "detr" not in layout or not layouts.names_boxes(name)
+        )
         sides = (shape[axis] or 0 for shape in scored if len(shape) == 3)
         counts = {side - others for side in sides if side > others}
         return counts.pop() if len(counts) == 1 else 0

@@ -1,6 +1,6 @@
 """From a detector's raw outputs to its boxes, for each layout."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -171,7 +171,11 @@ def _labels(spec: ModelSpec, values: np.ndarray) -> np.ndarray:
 
 
 def detections(
-    spec: ModelSpec, raw: Raw, input_size: tuple[int, int], every_class: bool = False
+    spec: ModelSpec,
+    raw: Raw,
+    input_size: tuple[int, int],
+    every_class: bool = False,
+    probes: Callable[[], Sequence[Raw]] = tuple,
 ) -> np.ndarray:
     """Rows of x1, y1, x2, y2 in input pixels, score and class, by descending score."""
     box, score, label, by_class = candidates(spec, raw)
@@ -182,8 +186,9 @@ def detections(
         box = heads.yolox_boxes(spec, box, input_size)
     kept = np.flatnonzero((score.astype(np.float64) >= spec.min_score) & (score > 0))
     kept = kept[np.argsort(-score[kept], kind="stable")]
-    if not every_class:  # The faintest boxes may be anywhere.
-        _require_units(spec, box[kept])
+    # The faintest boxes may be anywhere, and one odd box proves nothing, so other pictures have a say.
+    if not every_class and _units_fault(spec, box[kept]):
+        require_declared_units(spec, [raw, *probes()])
     rows = np.column_stack([corners(spec, box[kept], input_size), score[kept], label[kept]])
     if spec.output in RAW_HEADS or any("scores" in named for named in (spec.fields or {}).values()):
         return _suppress(rows[:MAX_NMS_CANDIDATES], spec.iou)[:MAX_DETECTIONS]
@@ -231,21 +236,22 @@ def _suppress(rows: np.ndarray, iou: float) -> np.ndarray:
 
 
 def require_declared_units(spec: ModelSpec, answers: Sequence[Raw]) -> None:
-    """Also where no box reaches `min_score`."""
-    if spec.output != "yolox":
-        found = [candidates(spec, raw) for raw in answers]
-        _require_units(spec, np.concatenate([each.box[each.score > 0] for each in found]))
+    if spec.output == "yolox":
+        return  # Its boxes are in cells.
+    found = [candidates(spec, raw) for raw in answers]
+    if fault := _units_fault(spec, np.concatenate([each.box[each.score > 0] for each in found])):
+        raise refusal(fault)
 
 
-def _require_units(spec: ModelSpec, box: np.ndarray) -> None:
+def _units_fault(spec: ModelSpec, box: np.ndarray) -> str | None:
     if not (values := np.abs(box[box != 0])).size:
-        return
+        return None
     typical, units = np.median(values), box_keys(spec)["box_units"]
     seen = "fraction" if typical <= LARGEST_FRACTION else "pixels"
-    is_in_corner = seen == "fraction" and (values % 1 == 0).all()  # One true pixel, as a mask's box may be.
-    if seen != units and not is_in_corner:
-        other = ' For a YOLOX head, set output = "yolox".' * (spec.output == "yolo-v5" and seen == "fraction")
-        raise refusal(
-            f"The boxes are read as {units}, but their median value is {typical:.4g}. "
-            f'Check `output`, or set box_units = "{seen}".{other}'
-        )
+    if seen == units or (values == 1).all():  # The first pixel and the whole image are written alike.
+        return None
+    other = ' For a YOLOX head, set output = "yolox".' * (spec.output == "yolo-v5" and seen == "fraction")
+    return (
+        f"The boxes are read as {units}, but their median value is {typical:.4g}. "
+        f'Check `output`, or set box_units = "{seen}".{other}'
+    )

@@ -12,6 +12,7 @@ from visado.plan.model_spec import ModelSpec
 from visado.tasks.detection import layouts
 from visado.tasks.detection.detections import Detections
 from visado.tasks.raw import Raw
+from visado.tasks.task import Probes
 
 
 class _LongListed(ModelSpec):
@@ -28,9 +29,9 @@ def with_long_list(spec: ModelSpec, floor: float) -> ModelSpec:
     return _LongListed.model_construct(spec.model_fields_set, **keys)
 
 
-def both_lists(spec: ModelSpec, raw: Raw, input_size: tuple[int, int]) -> np.ndarray:
+def both_lists(spec: ModelSpec, raw: Raw, input_size: tuple[int, int], probes: Probes = tuple) -> np.ndarray:
     """An image's usual rows, and then any of the long list, in which the class n is written as -1 - n."""
-    rows = layouts.detections(spec, raw, input_size)
+    rows = layouts.detections(spec, raw, input_size, probes=probes)
     if not isinstance(spec, _LongListed):
         return rows
     lowered = spec.model_copy(update={"min_score": spec.long_list_from})
