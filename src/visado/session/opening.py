@@ -17,6 +17,7 @@ from visado.evidence.runner import Runner
 from visado.experiments.entries import refuse_too_many
 from visado.inference.passes import Source
 from visado.models.metadata import complete
+from visado.plan.functions import file_of
 from visado.plan.load import as_table, read_document
 from visado.plan.schema import Plan
 from visado.session.conflicts import conflicts
@@ -75,7 +76,7 @@ def _swap_model(document: dict[str, Any], model: Path) -> None:
     for name, dataset in datasets.items() if isinstance(datasets, dict) else ():
         if isinstance(dataset, dict) and "predictions" in dataset:
             raise PlanError(f"--visado-model cannot apply: datasets.{name} has stored `predictions`")
-    if not model.is_file():
+    if not file_of(model).is_file():
         raise PlanError(f"--visado-model: {model} is not a file")
     if isinstance(table, dict):
         document["model"] = table | {"path": str(model)}
