@@ -51,6 +51,7 @@ def compare(
     max_score_diff: float | None = None,
     min_box_iou: float | None = None,
     timed: bool = False,
+    bit_depth: int | None = None,
     reports: AnyPath | None = None,
     cache: AnyPath | None = None,
     **model: Any,
@@ -68,13 +69,15 @@ def compare(
     folder.begin(OUTPUTS)
     limits = max_flip_rate, max_score_diff, min_box_iou
     document = comparison_plan(Path(old), Path(new), Path(images), ModelFlags(**model), *limits, timed)
+    if bit_depth is not None:
+        document["datasets"]["images"]["bit_depth"] = bit_depth
     # A folder with an ini file of its own, where pytest finds none of the user's settings or tests.
     with tempfile.TemporaryDirectory(prefix="visado-") as scratch:
         plan = Path(scratch, "thresholds.toml")
         plan.write_text(tomli_w.dumps(document), encoding="utf-8")
         Path(scratch, "pytest.ini").write_text("[pytest]\n")
         draft = open_plan(plan)
-        require_a_detection(draft)
+        require_a_detection(draft, _cache(cache))
         drop_unseen_classes(document, draft, _cache(cache))
         plan.write_text(tomli_w.dumps(document), encoding="utf-8")
         code = _pytest(

@@ -14,6 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("new", type=Path, nargs="+", metavar="NEW", help="the models to judge")
     parser.add_argument("--images", type=Path, required=True, metavar="DIR", help="read to any depth")
+    parser.add_argument("--bit-depth", type=int, metavar="N", help="how many bits the 16-bit images use")
     parser.add_argument(
         "--max-flip-rate",
         type=float,
@@ -41,7 +42,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    names = ("max_flip_rate", "max_score_diff", "min_box_iou", "reports", "cache")
+    names = ("max_flip_rate", "max_score_diff", "min_box_iou", "bit_depth", "reports", "cache")
     keys = {name: getattr(options, name) for name in names} | asdict(ModelFlags.of(options))
     if len(options.new) == 1:
         return int(api.compare(options.old, options.new[0], options.images, **keys).verdict != "PASS")

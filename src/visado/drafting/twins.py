@@ -12,7 +12,6 @@ from visado.checks.planning import needs_of
 from visado.drafting.settings import Missing, ModelFlags, model_table, require_nothing, tau_of
 from visado.errors import DataError, ModelError, PlanError
 from visado.evidence.runner import Runner
-from visado.images.decoding import decode, read_bytes
 from visado.inference.cache import make_cache_folder
 from visado.models.metadata import ModelInfo, read_info
 from visado.models.pipeline import Model
@@ -92,7 +91,7 @@ def drop_unseen_classes(document: dict[str, Any], plan: Plan, cache: Path) -> No
             table["classes"] = table["classes"][:count]
 
 
-def require_a_detection(plan: Plan) -> None:
+def require_a_detection(plan: Plan, cache: Path) -> None:
     """Where the old detector finds nothing, a new one that is blind would agree with it on every image."""
     old = plan.references["old"]
     task = task_of(old)
@@ -102,8 +101,9 @@ def require_a_detection(plan: Plan) -> None:
     tau = plan.rules["any_detection"].tau
     # The suite reports an image or a model that cannot be read.
     with suppress(DataError, ModelError), Model(old) as model:
-        for at in np.random.default_rng(plan.visado.seed).permutation(len(paths)):
-            raw = model.run(model.tensor(model.resize(decode(read_bytes(paths[at])).pixels)))
+        order = np.random.default_rng(plan.visado.seed).permutation(len(paths))
+        for pixels in Runner(plan, needs_of(plan), cache, sys.stderr).pixels("images", order):
+            raw = model.run(model.tensor(model.resize(pixels)))
             if task.explained(model.named(raw)).max() >= tau:
                 return
         raise PlanError(

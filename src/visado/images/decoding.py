@@ -192,12 +192,12 @@ def _read_jpeg(data: bytes, rules: list[str]) -> np.ndarray:
         return samples
     plain = with_plain_header(data)
     try:
-        samples = _read_with_vips(plain, "jpeg", used := [])
+        return _read_with_vips(plain, "jpeg", rules)
     except _Damaged:
         if not has_only_spare_bytes(plain):
             raise
-        samples = _read_with_vips(plain, "jpeg", used := [], fail_on="truncated")
-    rules += used
+    samples = _read_with_vips(plain, "jpeg", rules, fail_on="truncated")
+    rules[:] = dict.fromkeys(rules)  # the first try may have named some
     return samples
 
 

@@ -85,7 +85,7 @@ def _interleaved(data: bytes, grey: Tags, count: int, read: Callable[[bytes], np
     wide = {tag: grey[tag] * count for tag in (_WIDTH, _TILE_WIDTH) if tag in grey}
     samples = read(_retagged(data, grey | wide | {_PREDICTOR: 1})).reshape(grey[_HEIGHT], grey[_WIDTH], count)
     if predictor == 2:
-        step, words = grey.get(_TILE_WIDTH, grey[_WIDTH]), samples.view(f"u{samples.itemsize}")
+        step, words = grey.get(_TILE_WIDTH) or grey[_WIDTH], samples.view(f"u{samples.itemsize}")
         for tile in np.split(words, range(step, grey[_WIDTH], step), axis=1):
             tile.cumsum(axis=1, dtype=tile.dtype, out=tile)
     return samples
