@@ -86,9 +86,10 @@ def _precision_of_others(
         return np.cumsum(marks)[hits] - (within[place[hits] + 1] - within[first])
 
     # Nothing ranks above the top cluster, so the next one's first detection speaks for it.
+    # A cluster that is alone earns its hits only if it has no false alarm.
     rest = is_hit[counts & (clusters != clusters[counts.argmax()])]
-    above = others(counts)
-    return np.where(above > 0, others(is_hit) / np.maximum(above, 1), rest[:1].all())
+    at_top, above = rest[0] if len(rest) else is_hit[counts].all(), others(counts)
+    return np.where(above > 0, others(is_hit) / np.maximum(above, 1), at_top)
 
 
 def _from_here_on(values: np.ndarray) -> np.ndarray:

@@ -46,6 +46,11 @@ def test_a_hit_gains_nothing_from_its_own_cluster():
     assert plain_precision(matches, range(1), np.arange(3), 3)[0] == pytest.approx(1 / 3)
 
 
+def test_a_lone_cluster_with_a_false_alarm_proves_no_precision():
+    matches = Matches(np.zeros(2, int), [np.array([0])], [NONE], np.zeros(1, int))
+    assert plain_precision(matches, range(1), np.arange(1), 1)[0] == 0
+
+
 @pytest.mark.parametrize(("hits", "boxes"), [(1, 1), (20, 20), (80, 100), (0, 10)])
 def test_with_no_false_alarm_the_bounds_are_nearly_clopper_pearsons(hits, boxes):
     found, exact = (

@@ -18,10 +18,7 @@ from visado.stats.metric import Metric
 from visado.tasks.classification.probabilities import Probabilities
 from visado.tasks.question import Answers, Material, Question, require_labels
 
-METHOD = (
-    "Accuracy, recall, precision and F1 have Clopper-Pearson intervals; macro-F1, balanced accuracy, MCC and "
-    "kappa have bootstrap intervals. Images of one group, and byte-identical images, count as one cluster."
-)
+METHOD = "Images of one group, and byte-identical images, count as one group in every interval."
 MOST_CLASSES_DRAWN = 15
 MOST_CLASSES_IN_A_MATRIX = 100
 

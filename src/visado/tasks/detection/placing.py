@@ -19,10 +19,7 @@ from visado.tasks.detection.matching import FULL_LIST, known_overlaps
 from visado.tasks.question import Answers, Material
 from visado.tasks.ranked_question import MOST_DETECTIONS, USUAL_MIN_SCORE, RankedQuestion
 
-METHOD = (
-    "Average precision is COCO's, over the classes that have a true box, and hotcoco matches the boxes. "
-    "Intervals come from a bootstrap, by cluster."
-)
+METHOD = "Average precision is COCO's, over the classes that have a true box, and hotcoco matches the boxes."
 
 
 def detections_of(material: Material) -> Detections:
