@@ -62,7 +62,16 @@ def test_the_archive_holds_the_hash_of_the_code_and_not_its_path(leaves):
         assert [name for name in archive.namelist() if b"own.py" in archive.read(name)] == []
 
 
-def test_an_exception_shows_the_users_traceback_and_the_image(leaves):
+@pytest.mark.parametrize(
+    "gate",
+    [
+        {"min": {"accuracy": 0.8}},
+        {"check": "latency", "max": {"median_ms": 9}},
+        {"check": "explanations", "min": {"faithfulness": 0}},
+    ],
+)
+def test_an_exception_shows_the_users_traceback_and_the_image(leaves, gate):
+    leaves.plan["gates"]["quality"] = gate
     use(leaves, "function", "def crop(image):\n    raise KeyError('Jane Doe')\n", "crop")
     run = leaves.run()
     assert run.verdict["verdict"] == "INCOMPLETE"

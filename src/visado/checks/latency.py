@@ -174,12 +174,12 @@ def _time(step: Step, ms: list[float]) -> None:
 
 def _steps(runner: Runner, gate: LatencyCheck, model: Model, cases: np.ndarray) -> list[Step]:
     """What is timed, for each image. Its outputs are checked first: a broken model's speed means nothing."""
-    model.predict(next(runner.pixels(gate.dataset, cases[:1])))
+    runner.on_image(gate.dataset, cases[0], model.predict)
 
     def step(case: int) -> Step:
         if gate.scope == "end-to-end":
-            return lambda: model.predict(next(runner.pixels(gate.dataset, [case])))
-        return model.inference(next(runner.pixels(gate.dataset, [case])))
+            return lambda: runner.on_image(gate.dataset, case, model.predict)
+        return runner.on_image(gate.dataset, case, model.inference)
 
     return [step(case) for case in cases]
 

@@ -14,7 +14,7 @@ import numpy as np
 from visado.datasets.absent import present_beside_missing
 from visado.datasets.cases import Cases
 from visado.datasets.subjects import with_groups
-from visado.errors import DataError, VisadoError
+from visado.errors import DataError, ModelError, VisadoError
 from visado.evidence import views
 from visado.evidence.store import CUT_SHORT, ImageRules, Observation, Store
 from visado.images.decoding import decode, is_16_bit, read_bytes
@@ -25,6 +25,7 @@ from visado.inference.jobs import Describe, Predict
 from visado.inference.passes import UNSEEN, Pass, Source
 from visado.inference.progress import Progress
 from visado.models.machine import cpu_kind, keep_opencv_serial
+from visado.models.runtimes import NotLoaded
 from visado.models.sources import predictor_on
 from visado.plan.model_spec import ModelSpec
 from visado.plan.schema import Plan
@@ -140,6 +141,15 @@ class Runner:
     def pixels(self, dataset: str, cases: Sequence[int] | np.ndarray) -> Iterator[np.ndarray]:
         keep_opencv_serial()  # As in a pass, so that timings do not depend on whether one ran.
         return self._read(dataset, cases, lambda data, bits: decode(data, bits).pixels)
+
+    def on_image(self, dataset: str, case: int, work: Callable[[np.ndarray], T]) -> T:
+        """As in a pass, a fault of the model or of the user's code names the image."""
+        try:
+            return work(next(self.pixels(dataset, [case])))
+        except NotLoaded:
+            raise
+        except ModelError as error:
+            raise ModelError(f"{error}\n  on {self._paths(dataset)[case]}", error.public) from None
 
     def file_digests(self, dataset: str, cases: Sequence[int] | np.ndarray) -> list[str]:
         """What the pixels of a few cases depend on, without a pass over all: the bytes, and any depth."""

@@ -261,7 +261,9 @@ def _examine(
         recipe, boxes, draw = recipes[case], choice.boxes_of(cases, spec, case), case in shown
         return runner.remember(
             [*settings, asdict(recipe), runner.file_digests(dataset, [case]), boxes.tolist(), draw],
-            lambda: explainer.examine(next(runner.pixels(dataset, [case])), recipe, boxes, relative, draw),
+            lambda: runner.on_image(
+                dataset, case, lambda pixels: explainer.examine(pixels, recipe, boxes, relative, draw)
+            ),
         )
 
     with Explainer(spec) as explainer:
