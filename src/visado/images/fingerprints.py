@@ -57,11 +57,9 @@ def fingerprint(pixels: np.ndarray) -> np.ndarray:
     is_framed = 0 < width * height < grey.size
     cropped = _thumbnail(grey[top : top + height, left : left + width], surround) if is_framed else whole
     views = [_view(*whole), _view(*cropped)] if is_framed else [_view(*whole)] * 2
-    found = (
-        spots.spots_of(_structure(*cropped, _SPOT_SIZE))
-        if views[1].any()
-        else np.zeros(spots.LENGTH, np.int8)
-    )
+    if not views[1].any():
+        return np.concatenate([*views, np.zeros(LENGTH - _SURROUND_AT, np.int8)])
+    found = spots.spots_of(_structure(*cropped, _SPOT_SIZE))
     has_surround = (cropped[0][:: _SIDE - 1, :: _SIDE - 1] <= surround).all()  # in every corner
     return np.concatenate([*views, [has_surround], found], dtype=np.int8)
 

@@ -136,6 +136,7 @@ def test_tiny_and_featureless_images_match_nothing(eyes):
         ramp = flat // 2 + np.linspace(0, 120, 300).astype(np.uint8)[:, None]
         pictures += [flat, ramp, cv2.circle(flat * 0, (150, 100), 90, (level,) * 3, cv2.FILLED)]
     prints = stack(pictures)
+    assert not prints[3::3].any()  # The flat ones, which must count as not checked.
     assert find_copies(prints).shape == find_copies(prints, prints).shape == (0, 2)
 
 
