@@ -2,8 +2,6 @@
 
 from typing import Any, cast
 
-import numpy as np
-
 from visado.checks.check import About
 from visado.checks.common.bases import QuestionCheck
 from visado.checks.common.standing import standing
@@ -45,11 +43,8 @@ class BoxesCheck(QuestionCheck):
     def answers(self, store: Store, source: Source | None = None) -> Answers[Any]:
         return _placed(store, source or Source(self.dataset), self.min_score, self.max_detections)
 
-    def units(self, store: Store, part: str | None) -> np.ndarray:
-        return np.ones(len(store.cases(self.dataset)), bool)
-
     def sample(self, store: Store, part: str | None = None) -> Sample:
-        return _every_image(store, self)
+        return _judged_images(store, self)
 
     def standing(self, store: Store) -> About:
         return standing(store, self.dataset)
@@ -61,5 +56,5 @@ def _placed(store: Store, source: Source, min_score: float, most: int) -> Answer
 
 
 @derived
-def _every_image(store: Store, gate: BoxesCheck) -> Sample:
+def _judged_images(store: Store, gate: BoxesCheck) -> Sample:
     return gate.answers(store).sample(gate.units(store, None))

@@ -60,6 +60,9 @@ class ModelCheck(FileCheck):
         is_half = store.holds(Inspection, self.name) and store.observed(Inspection, self.name).fp16_peaks
         return [name for name in super().shown(store) if is_half or name != HEADROOM]
 
+    def heading(self, measured: Collection[str]) -> str:
+        return self.question if "size_mb" in self.limited else "Does the model behave as a model must?"
+
     def validate_in(self, plan: Plan) -> None:
         require_model(plan)
         for figure in set(self.limited) & set(FACTS) - set(_measurable(plan)):

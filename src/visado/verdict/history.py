@@ -60,7 +60,7 @@ def _of_plans(archived: Document, plan: Plan) -> Iterator[str]:
         yield f"The last release's plan cannot be compared with this one: {error}"
         return
     had, has = ({key[:2] for key in each} for each in (old, new))
-    removed = set()
+    removed: set[Key] = set()
     for key in old | new:
         if key[0] not in NAMED_TABLES or key[:2] in had & has:
             yield from _of_term(key, old.get(key), new.get(key))

@@ -1,6 +1,7 @@
 """No key is ignored, and a worst case is the worst, for every check and metric. The data is synthetic."""
 
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from visado.tasks.classification.choosing import Chosen
 from visado.tasks.classification.probabilities import Probabilities
 from visado.tasks.flagging import Flagged
 from visado.tasks.question import Material
+from visado.tasks.registry import task_of
 
 # For each check: the keys that it needs, and whether `rule` has a part in its figures.
 GATES = {
@@ -191,6 +193,21 @@ def test_a_figure_without_a_worst_case_passes_only_on_the_gradable_cases(project
     assert list(checked(project).statuses().values()) == ["PASS", "INCONCLUSIVE", "PASS"]
     project.plan["datasets"]["eyes"]["leave_out_ungradable"] = True
     assert checked(project).verdict["verdict"] == "PASS"
+
+
+def test_a_models_scores_below_min_score_rank_images_and_flag_none():
+    spec = ModelSpec(output="yolo-end2end", classes=("a", "b"), min_score=0.25)
+    task, framing = task_of(spec), SimpleNamespace(input_size=(64, 64), to_original=lambda boxes: boxes)
+    as_run = task_of(task.as_cached())
+    heads = [
+        np.array([[[4, 4, 30, 30, s, 0], [4, 4, 30, 30, s / 2, 0]]], np.float32) for s in (0.01, 0.2, 0.4)
+    ]
+    found = task.collect(
+        [as_run.decode({"output0": head}, framing, list) for head in heads], np.full((3, 2), 64)
+    )
+    screen = task.screen(Material("d", None, spec, None, cohort_of([0, 0, 1]), Sampling(), found), 0)
+    assert screen.highest == pytest.approx([0.01, 0.2, 0.4])
+    assert found.case.tolist() == [2]
 
 
 def test_min_score_never_touches_auc_and_is_named_where_it_can_act(project):

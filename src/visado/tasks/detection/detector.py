@@ -118,7 +118,8 @@ class Detection(Task[Detections]):
         return long_list.separated(self.spec, found).kept_from(self.spec.min_score)
 
     def as_cached(self) -> ModelSpec:
-        return self.spec.model_copy(update={"min_score": min(self.spec.min_score, CACHED_FROM_SCORE)})
+        lowered = self.spec.model_copy(update={"min_score": min(self.spec.min_score, CACHED_FROM_SCORE)})
+        return long_list.with_faint_scores(lowered)
 
     def raw_scores(self, raw: Raw) -> np.ndarray:
         return np.sort(layouts.candidates(self.spec, raw).score)[::-1]
@@ -148,7 +149,9 @@ class Detection(Task[Detections]):
     def screen(self, material: Material, min_area: float) -> Screen:
         found = detections_of(material)
         return Screen(
-            material, self._scores(found, min_area), found.faint and self._scores(found.faint, min_area)
+            material,
+            self._scores(found, min_area),
+            self._scores(found.faint, min_area) if found.faint else None,
         )
 
     def _scores(self, found: Detections, min_area: float) -> Scores:
@@ -188,7 +191,10 @@ class Detection(Task[Detections]):
 
     def cut_behind(self, metric: Metric[Any], rule: Rule | None) -> str | None:
         """No tau can be fitted below it, and of the boxes below it only each class's best is ranked."""
-        is_touched = rule and (rule.min_area if metric.reads == "ranks" else rule.calibrate)
+        # A model that runs the user's own code gives no box below it.
+        is_touched = rule and (
+            (rule.min_area or self.spec.code) if metric.reads == "ranks" else rule.calibrate
+        )
         cut = self.spec.min_score
         return f"detections below min_score {cut:g} are dropped" if cut and is_touched else None
 

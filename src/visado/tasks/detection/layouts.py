@@ -176,8 +176,12 @@ def detections(
     input_size: tuple[int, int],
     every_class: bool = False,
     probes: Callable[[], Sequence[Raw]] = tuple,
+    faint: bool = False,
 ) -> np.ndarray:
-    """Rows of x1, y1, x2, y2 in input pixels, score and class, by descending score."""
+    """Rows of x1, y1, x2, y2 in input pixels, score and class, by descending score.
+
+    With `faint`, the best box of each class that does not reach min_score follows them. AUC ranks by it.
+    """
     box, score, label, by_class = candidates(spec, raw)
     if every_class and by_class is not None and spec.output in ("yolo-v8", "yolo-v5"):
         row, label = np.nonzero(by_class >= spec.min_score)
@@ -191,8 +195,21 @@ def detections(
         require_declared_units(spec, [raw, *probes()])
     rows = np.column_stack([corners(spec, box[kept], input_size), score[kept], label[kept]])
     if spec.output in RAW_HEADS or any("scores" in named for named in (spec.fields or {}).values()):
-        return _suppress(rows[:MAX_NMS_CANDIDATES], spec.iou)[:MAX_DETECTIONS]
-    return rows
+        rows = _suppress(rows[:MAX_NMS_CANDIDATES], spec.iou)[:MAX_DETECTIONS]
+    if not faint:
+        return rows
+    best = _faint(score, label, spec.min_score)
+    return np.vstack(
+        [rows, np.column_stack([corners(spec, box[best], input_size), score[best], label[best]])]
+    )
+
+
+def _faint(score: np.ndarray, label: np.ndarray, min_score: float) -> np.ndarray:
+    """The best row of each class whose scores are all below `min_score`, by descending score."""
+    np.maximum.at(top := np.zeros(label.max(initial=0) + 1), label, score.astype(np.float64))
+    tied = np.flatnonzero((score == top[label]) & (score > 0) & (top < min_score)[label])
+    best = tied[np.unique(label[tied], return_index=True)[1]]
+    return best[np.argsort(-score[best], kind="stable")]
 
 
 def checked_rows(spec: ModelSpec, rows: np.ndarray) -> np.ndarray:

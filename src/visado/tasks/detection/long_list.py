@@ -15,10 +15,18 @@ from visado.tasks.raw import Raw
 from visado.tasks.task import Probes
 
 
-class _LongListed(ModelSpec):
+class _Ranked(ModelSpec):
+    """The keys of a pass over a dataset, whose rows also hold the faint scores that AUC ranks by."""
+
+
+class _LongListed(_Ranked):
     """No plan has this key: a gate adds it for its own dataset."""
 
     long_list_from: float
+
+
+def with_faint_scores(spec: ModelSpec) -> ModelSpec:
+    return spec if isinstance(spec, _Ranked) else _Ranked.model_construct(spec.model_fields_set, **dict(spec))
 
 
 def with_long_list(spec: ModelSpec, floor: float) -> ModelSpec:
@@ -31,7 +39,7 @@ def with_long_list(spec: ModelSpec, floor: float) -> ModelSpec:
 
 def both_lists(spec: ModelSpec, raw: Raw, input_size: tuple[int, int], probes: Probes = tuple) -> np.ndarray:
     """An image's usual rows, and then any of the long list, in which the class n is written as -1 - n."""
-    rows = layouts.detections(spec, raw, input_size, probes=probes)
+    rows = layouts.detections(spec, raw, input_size, probes=probes, faint=isinstance(spec, _Ranked))
     if not isinstance(spec, _LongListed):
         return rows
     lowered = spec.model_copy(update={"min_score": spec.long_list_from})
