@@ -80,6 +80,15 @@ def test_more_cases_let_a_model_nearer_to_its_limit_pass(family):
     assert {name: x.gap for name, x in many.items() if not x.gap < few[name].gap / 2} == {}
 
 
+@pytest.mark.parametrize("family", POPULATIONS)
+def test_the_stored_results_are_of_todays_methods_and_within_the_target(family):
+    rows, figures = table.load(family)["figures"], POPULATIONS[family].figures
+    stored = {name: row["version"] for name, row in rows.items()}
+    today = {name: figure.version for name, figure in figures.items()}
+    assert stored == today, f"run: python -m benchmarks.false_passes {family}"
+    assert {name: row for name, row in rows.items() if row["false_passes"] > allowed(row["studies"])} == {}
+
+
 def test_the_docs_show_the_stored_results():
     page = table.DOCS.read_text(encoding="utf-8")
     assert table.HEAD in page
