@@ -33,7 +33,7 @@ def summary_markdown(evidence: Evidence) -> str:
         f"**{decision}.** {markdown_text(evidence.summary)}",
         _list("What this PASS rests on", evidence.rests_on),
         _model_line(evidence),
-        _text(evidence.lock.in_words) if evidence.lock else "",
+        markdown_text(evidence.lock.in_words) if evidence.lock else "",
         _list("Problems with this run", evidence.problems),
         _list(
             "What did not pass",

@@ -91,7 +91,7 @@ def observe_lock(runner: Runner, lock: Lock, models: list[ModelFile]) -> None:
         sha256=hashlib.sha256(lock.model_dump_json().encode()).hexdigest(),
         locked=lock.locked,
         differences=differences,
-        same_model=candidate and candidate == lock.candidate,
+        same_model=candidate == lock.candidate if candidate else None,
     )
     runner.store.record(Locked(status=status))
 
