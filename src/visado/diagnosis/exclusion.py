@@ -85,16 +85,16 @@ def nodes_to_exclude(runner: Runner, model: Model, search: Search, hybrids: Hybr
         return None  # Something else is wrong with the file, and nodes in float would not mend that.
     harms = _harms_alone(runner, hybrids, ranking)
     ranked = sorted(harms, key=lambda name: -harms[name][0])
-    choosing = [sample(order[:used])]
+    choosing, kept = sample(order[:used]), list[str]()
     for start in range(used, len(order), TO_PROVE)[:ATTEMPTS]:
-        kept = _fewest(hybrids, ranked, choosing)
+        kept += _fewest(hybrids, [name for name in ranked if name not in kept], choosing)
         if not 0 < len(kept) < len(ranked):
             return None
         proving = sample(order[start : start + TO_PROVE])
         outputs = proving.outputs(hybrids, set(ranked).difference(kept))
         if proving.is_restored(outputs) and not proving.is_restored(proving.as_shipped):
             return _cause(hybrids, harms, kept, len(ranking.feeds), proving, outputs)
-        choosing.insert(0, proving)
+        choosing = proving
     return None
 
 
@@ -113,13 +113,12 @@ def _harms_alone(runner: Runner, hybrids: Hybrids, sample: Sample) -> dict[str, 
     return {name: harms[name] for name in hybrids.units}
 
 
-def _fewest(hybrids: Hybrids, ranked: list[str], samples: list[Sample]) -> list[str]:
-    """The shortest run of the worst nodes that restores the samples, less each that it can do without."""
+def _fewest(hybrids: Hybrids, ranked: list[str], sample: Sample) -> list[str]:
+    """The shortest run of the worst nodes that restores the sample, less each that it can do without."""
 
     @cache
     def restores(*kept: str) -> bool:
-        quantised = set(ranked).difference(kept)
-        return all(sample.is_restored(sample.outputs(hybrids, quantised)) for sample in samples)
+        return sample.is_restored(sample.outputs(hybrids, set(ranked).difference(kept)))
 
     enough = 1
     while enough < len(ranked) and not restores(*ranked[:enough]):
