@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 CORNERS = ["x1", "y1", "x2", "y2"]
+PRESENT, ABSENT, UNKNOWN = 1, 0, -1
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ class Cases:
     id_header: str = ""  # Private, since a header that is only presumed may be an id.
     meanings: dict[str, list[str]] = field(default_factory=dict)  # The classes of a label that is not one.
     notes: dict[str, int] = field(default_factory=dict)  # What was unused, repeated or reinterpreted.
+    # Where each class has its own truth: PRESENT, ABSENT or UNKNOWN. One UNKNOWN makes an image ungradable.
+    findings: dict[str, np.ndarray] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -80,4 +83,5 @@ class Cases:
             columns={name: values[cases] for name, values in self.columns.items()},
             boxes=self.boxes and self.boxes.of(cases),
             meanings=self.meanings,
+            findings={name: values[cases] for name, values in self.findings.items()},
         )

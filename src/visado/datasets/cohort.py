@@ -1,12 +1,12 @@
 """The units that are judged, images or groups, and which of them are not independent."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from visado.datasets.cases import Cases
+from visado.datasets.cases import ABSENT, PRESENT, UNKNOWN, Cases
 
 
 @dataclass(frozen=True)
@@ -16,9 +16,15 @@ class Cohort:
     clusters: np.ndarray  # Units with one code share a fold and a bootstrap draw.
     unit_of: np.ndarray  # Per image.
     first_case: np.ndarray  # Per unit: its first image, as an index into the dataset's cases.
+    findings: np.ndarray | None = None  # Units by classes, where the cases have `findings`.
 
     def __len__(self) -> int:
         return len(self.truth)
+
+    @property
+    def wholly_ungradable(self) -> np.ndarray:
+        """A unit whose truth is unknown for some classes still counts for the others."""
+        return self.ungradable if self.findings is None else (self.findings == UNKNOWN).all(axis=1)
 
     def pool(self, per_image: np.ndarray) -> np.ndarray:
         """Each unit's highest value: a group is positive if any of its images is."""
@@ -38,7 +44,14 @@ def build_cohort(cases: Cases, kept: np.ndarray, digests: Sequence[str] | None, 
     positive = np.zeros(len(kept), bool) if cases.positive is None else cases.positive[kept]
     truth = _highest(positive, unit_of, len(first))
     ungradable = _highest(cases.ungradable[kept], unit_of, len(first)) & ~truth
-    return Cohort(truth, ungradable, clusters[first], unit_of, kept[first])
+    cohort = Cohort(truth, ungradable, clusters[first], unit_of, kept[first])
+    if not cases.findings:
+        return cohort
+    cells = np.column_stack(list(cases.findings.values()))[kept]
+    pooled = np.select(
+        [cohort.pool(cells == PRESENT), cohort.pool(cells == UNKNOWN)], [PRESENT, UNKNOWN], ABSENT
+    )
+    return replace(cohort, ungradable=(pooled == UNKNOWN).any(axis=1), findings=pooled)
 
 
 def _connect(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from visado.datasets.cases import PRESENT
 from visado.datasets.cohort import Cohort
 from visado.errors import UndefinedError
 
@@ -23,6 +24,8 @@ class Folds(NamedTuple):
 
 def assign_folds(cohort: Cohort, folds: int, seed: int) -> np.ndarray:
     """Each unit's fold. Where every unit stands alone, these are exactly StratifiedKFold's."""
+    if cohort.findings is not None:
+        return _dealt_by_rarest(cohort.findings == PRESENT, cohort.clusters, folds, seed)
     from sklearn.model_selection import StratifiedKFold
 
     positive = np.bincount(cohort.clusters, cohort.truth) > 0
@@ -38,3 +41,13 @@ def assign_folds(cohort: Cohort, folds: int, seed: int) -> np.ndarray:
     for fold, (_, held_out) in enumerate(splitter.split(graded, positive[graded])):
         fold_of[graded[held_out]] = fold
     return fold_of[cohort.clusters]
+
+
+def _dealt_by_rarest(present: np.ndarray, clusters: np.ndarray, folds: int, seed: int) -> np.ndarray:
+    """Clusters are sorted by their findings, the rarest deciding first, and dealt out in turn."""
+    if (count := clusters.max() + 1) < folds:
+        raise UndefinedError(f"{folds} folds need at least {folds} independent cases; there are {count}")
+    has = np.array([np.bincount(clusters, column) > 0 for column in present.T])
+    commonest_first = has[np.argsort(-has.sum(axis=1), kind="stable")]
+    order = np.lexsort((np.random.RandomState(seed).permutation(count), *commonest_first))
+    return (np.argsort(order) % folds)[clusters]

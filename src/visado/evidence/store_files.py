@@ -40,6 +40,7 @@ def store_files(store: Store, about_run: Mapping[str, Any]) -> Files:
             "columns": list(cases.columns),
             "meanings": cases.meanings,
             "notes": cases.notes,
+            "findings": list(cases.findings),
         }
         files[f"data/cases-{number}.csv"] = _cases_csv(cases, store.known_digests.get(name))
         if (boxes := cases.boxes) is not None:
@@ -93,6 +94,7 @@ def _cases_csv(cases: Cases, digests: list[str] | None) -> Iterator[bytes]:
         "ungradable": cases.ungradable.astype(int).tolist(),
         "group": None if cases.groups is None else pd.factorize(cases.groups)[0].tolist(),
         **{f"by {name}": text(values) for name, values in cases.columns.items()},
+        **{f"has {name}": values.tolist() for name, values in cases.findings.items()},
     }
     present = {name: values for name, values in columns.items() if values is not None}
     buffer = io.StringIO()
@@ -125,6 +127,7 @@ def _read_cases(table: pd.DataFrame, entry: Mapping[str, Any], read: Read) -> Ca
         excluded=entry["excluded"],
         meanings=entry.get("meanings", {}),
         notes=entry.get("notes", {}),
+        findings={name: numbers(f"has {name}") for name in entry.get("findings", ())},
     )
 
 

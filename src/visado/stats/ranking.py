@@ -23,17 +23,17 @@ AUC_DROP_METHOD = (
 def auc_value(truth: np.ndarray, scores: np.ndarray) -> float:
     """The area alone. NaN with one class, all-tied scores or a NaN score."""
     truth = np.asarray(truth, dtype=bool)
-    return float(_placements(truth, scores)[truth].mean()) if _ranks_anything(truth, scores) else math.nan
+    return float(_placements(truth, scores)[truth].mean()) if ranks_anything(truth, scores) else math.nan
 
 
 def auc(truth: np.ndarray, scores: np.ndarray, sampling: Sampling) -> Estimate:
     """The area, with bounds from a beta distribution that has DeLong's variance."""
     truth = np.asarray(truth, dtype=bool)
-    if not _ranks_anything(truth, scores):
+    if not ranks_anything(truth, scores):
         return UNDEFINED
     placements, codes = _placements(truth, scores), sampling.codes(len(truth))
     area = float(placements[truth].mean())
-    variance, clusters = _variance(truth, placements - area, codes), _fewest_clusters(truth, codes)
+    variance, clusters = _variance(truth, placements - area, codes), fewest_clusters(truth, codes)
     low = beta_floor(area, variance, clusters, sampling.confidence)
     high = 1 - beta_floor(1 - area, variance, clusters, sampling.confidence)
     return bounded(area, low, high).at_size(clusters)
@@ -44,11 +44,11 @@ def auc_difference(
 ) -> tuple[Estimate, float]:
     """First minus second on the same cases, and the two-sided p-value of DeLong's paired test."""
     truth = np.asarray(truth, dtype=bool)
-    if not (_ranks_anything(truth, first) and _ranks_anything(truth, second)):
+    if not (ranks_anything(truth, first) and ranks_anything(truth, second)):
         return UNDEFINED, math.nan
     change, codes = _placements(truth, first) - _placements(truth, second), sampling.codes(len(truth))
     difference = auc_value(truth, first) - auc_value(truth, second)
-    variance, clusters = _variance(truth, change - difference, codes), _fewest_clusters(truth, codes)
+    variance, clusters = _variance(truth, change - difference, codes), fewest_clusters(truth, codes)
     margin = score_margin(variance, 1 / clusters, sampling.confidence)
     # A tiny sample can show no variance at all; z is capped where a sign test would put it.
     z = abs(difference) / math.sqrt(max(variance, difference**2 / clusters)) if difference else 0.0
@@ -56,12 +56,18 @@ def auc_difference(
     return estimate.at_size(clusters), float(2 * special.ndtr(-z))
 
 
+def auc_influence(truth: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """How much each case moves the area, which must be defined."""
+    placements = _placements(truth, scores)
+    return (placements - placements[truth].mean()) / np.where(truth, truth.sum(), (~truth).sum())
+
+
 def roc_points(truth: np.ndarray, scores: np.ndarray, limit: int = 120) -> tuple[np.ndarray, np.ndarray]:
     """False and true positive rates at up to `limit` points spread along the curve; none if undefined."""
     truth = np.asarray(truth, dtype=bool)
-    if not _ranks_anything(truth, scores):
+    if not ranks_anything(truth, scores):
         return np.empty(0), np.empty(0)
-    _, negatives, positives = _levels(truth, scores)
+    _, negatives, positives = score_levels(truth, scores)
     fpr, tpr = (np.append(0, np.cumsum(counts[::-1])) / counts.sum() for counts in (negatives, positives))
     if len(fpr) <= limit:
         return fpr, tpr
@@ -71,11 +77,11 @@ def roc_points(truth: np.ndarray, scores: np.ndarray, limit: int = 120) -> tuple
     return fpr[kept], tpr[kept]
 
 
-def _ranks_anything(truth: np.ndarray, scores: np.ndarray) -> bool:
+def ranks_anything(truth: np.ndarray, scores: np.ndarray) -> bool:
     return bool(truth.any() and not truth.all() and np.min(scores) < np.max(scores))
 
 
-def _levels(truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def score_levels(truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each case's rank among the distinct scores, and the negatives and positives at each of them."""
     distinct, level = np.unique(scores, return_inverse=True)
     negatives, positives = (np.bincount(level[side], minlength=len(distinct)) for side in (~truth, truth))
@@ -84,7 +90,7 @@ def _levels(truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 def _placements(truth: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """For each case, the share of the other class that it is rightly ordered against. Ties count half."""
-    level, negatives, positives = _levels(truth, scores)
+    level, negatives, positives = score_levels(truth, scores)
     negatives_below = (np.cumsum(negatives) - negatives / 2) / negatives.sum()
     positives_above = 1 - (np.cumsum(positives) - positives / 2) / positives.sum()
     return np.where(truth, negatives_below[level], positives_above[level])
@@ -107,6 +113,6 @@ def _bessel(count: int | np.integer) -> float:
     return int(count) / max(int(count) - 1, 1)
 
 
-def _fewest_clusters(truth: np.ndarray, codes: np.ndarray) -> float:
+def fewest_clusters(truth: np.ndarray, codes: np.ndarray) -> float:
     """How many clusters of typical size the scarcer class has."""
     return min(worth(codes[side]) for side in (truth, ~truth))

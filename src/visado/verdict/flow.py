@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from visado.datasets.cases import PRESENT, Cases
 from visado.evidence.records import CaseFlow
 from visado.evidence.store import ImageRules, Store
 
@@ -29,11 +30,17 @@ def _flow(store: Store, name: str) -> CaseFlow:
         analysed=len(cases) - ungradable,
         groups=None if cases.groups is None else len(pd.unique(cases.groups)),
         unit=dataset.unit,
-        labels={} if cases.labels is None else dict(sorted(Counter(cases.labels.tolist()).items())),
+        labels=_label_counts(cases),
         notes=cases.notes,
         image_rules=store.observed(ImageRules, name).images if store.holds(ImageRules, name) else {},
         sha256=_content_hash(store, name),
     )
+
+
+def _label_counts(cases: Cases) -> dict[str, int]:
+    if cases.findings:
+        return {name: int((values == PRESENT).sum()) for name, values in cases.findings.items()}
+    return {} if cases.labels is None else dict(sorted(Counter(cases.labels.tolist()).items()))
 
 
 def _content_hash(store: Store, name: str) -> str:
@@ -47,6 +54,7 @@ def _content_hash(store: Store, name: str) -> str:
         cases.ungradable,
         groups,
         *cases.columns.values(),
+        *cases.findings.values(),
     ]
     parts += [cases.meanings] if cases.meanings else []
     records = [outputs for source, outputs in store.known_outputs.items() if source.dataset == name]
