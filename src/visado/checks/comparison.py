@@ -16,7 +16,7 @@ from visado.inference.passes import Source
 from visado.plan.schema import Plan
 from visado.plan.validate import require_images, require_known
 from visado.stats.estimate import Sampling
-from visado.stats.metric import DROP, Support
+from visado.stats.metric import DROP, Support, in_full
 from visado.tasks.outputs import Outputs
 from visado.tasks.registry import task_of
 
@@ -40,6 +40,11 @@ class ComparisonCheck(PairedCheck):
     def figures(self, plan: Plan) -> Collection[str]:
         overlap = task_of(plan.model).overlap
         return [*super().figures(plan), SCORE_DIFF, *([overlap] if overlap else [])]
+
+    def is_fraction(self, figure: str, plan: Plan) -> bool:
+        if figure == SCORE_DIFF:
+            return task_of(plan.model).scores_are_fractions
+        return super().is_fraction(figure, plan)
 
     def heading(self, measured: Collection[str]) -> str:
         has_drops = any(figure.endswith(DROP) for figure in measured)
@@ -93,7 +98,12 @@ class ComparisonCheck(PairedCheck):
         differences, pairing = self.differences(store), self.both(store)
         largest = differences.max()
         rows = [
-            {"figure": f.metric, "class": f.slice or "", "value": display.cell(f), "basis": f.basis or ""}
+            {
+                "figure": in_full(f.metric),
+                "class": f.slice or "",
+                "value": display.cell(f),
+                "basis": f.basis or "",
+            }
             for f in figures
         ]
         note = "A positive drop means that the candidate is worse."

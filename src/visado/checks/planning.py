@@ -102,10 +102,15 @@ def _check_model(model: ModelSpec) -> None:
         raise ValueError("`output` is required, since the file's metadata does not give its layout")
     if model.path is not None and model.preprocess is None:
         raise ValueError("`preprocess.resize` is required: stretch, letterbox or center-crop")
-    if not model.classes:
+    task = task_of(model)
+    if model.task not in (None, task.name):
+        raise ValueError(f'task = "{model.task}" is not supported')
+    if model.output not in (None, *task.layouts):
+        raise ValueError(f"the `output` of a {task.noun} is one of {some(task.layouts, 20)}")
+    if task.needs_classes and not model.classes:
         why = "no metadata names them" if model.path else "there is no `path` to a model file that names them"
         raise ValueError(f"`classes` is required, since {why}")
-    task_of(model).validate()
+    task.validate()
     for name in model.ignore:
         require_known("class", name, model.classes)
 

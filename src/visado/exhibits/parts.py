@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from visado.stats.metric import Support
+from visado.stats.metric import Support, in_full
 
 Basis = Literal["cross-validated", "held-out", "apparent"]
 
@@ -48,7 +48,7 @@ class Figure(Interval):
 
     @property
     def name(self) -> str:
-        return self.metric if self.slice is None else f"{self.metric} [{self.slice}]"
+        return in_full(self.metric) + ("" if self.slice is None else f" [{self.slice}]")
 
 
 Cell = Annotated[Interval | bool | int | float | str | None, BeforeValidator(_plain)]

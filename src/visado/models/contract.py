@@ -162,7 +162,7 @@ class _Trial:
     def _agree(self, alone: list[np.ndarray], batched: list[np.ndarray]) -> bool:
         scores = [self._scores(alone), self._scores(batched)]
         first, second = (np.pad(each, (0, max(map(len, scores)) - len(each))) for each in scores)
-        highest = first.max(initial=0)
+        highest = np.abs(first).max(initial=0)
         if not np.allclose(first, second, rtol=0, atol=BATCH_TOLERANCE * highest + 1e-5):
             return False
         if highest == 0 or highest == first[-1]:

@@ -20,7 +20,9 @@ Output = Literal[
     "detections",
     "logits",
     "probabilities",
+    "value",
 ]
+TaskName = Literal["classification", "detection", "multi-label", "regression", "segmentation"]
 Resize = Literal["stretch", "letterbox", "center-crop", "squash", "short-side"]
 Filter = Literal["opencv-linear", "opencv-area", "opencv-cubic", "pillow-bilinear", "pillow-bicubic"]
 BoxFormat = Literal["xyxy", "yxyx", "xywh", "cxcywh"]
@@ -87,6 +89,8 @@ def _check_columns(named: list[str]) -> None:
 class ModelSpec(Section):
     path: ModelLocation | None = None
     """An .onnx, .ort, .tflite or .pt2 file, or "file.py:name". Left out when datasets bring predictions."""
+    task: TaskName | None = None
+    """What the model is for. Default: what `output` says."""
     output: Output | None = None
     """The layout of the output. Default: what the file's metadata says."""
     output_name: str | None = None
@@ -97,6 +101,10 @@ class ModelSpec(Section):
     """For yolox: the cell size of each level. Default: the usual ones that fit."""
     classes: ClassNames = ()
     """Class names in the model's order, or a file that lists them. Default: the file's metadata."""
+    grades: tuple[Label, ...] | None = None
+    """A classifier's classes from lowest to highest. Default: by their names, if those are numbers."""
+    cuts: tuple[Number, ...] | None = None
+    """For a value: where each of `classes` after the first begins."""
     ignore: tuple[Label, ...] = ()
     """A detector's landmarks, which never make an image positive, or classes that count in no mean."""
     min_score: Fraction = 0.05
@@ -121,11 +129,15 @@ class ModelSpec(Section):
 
     @model_validator(mode="after")
     def _layout_keys_are_used(self) -> Self:
-        for key, layout, empty in (("fields", "detections", "{}"), ("strides", "yolox", "[]")):
+        owners = (("fields", "detections", "{}"), ("strides", "yolox", "[]"), ("cuts", "value", "[]"))
+        for key, layout, empty in owners:
             if getattr(self, key) and self.output != layout:
                 raise ValueError(
                     f'`{key}` is for output = "{layout}"; remove it, or in a reference write {key} = {empty}'
                 )
+        is_classifier = self.output in ("logits", "probabilities") and self.task in (None, "classification")
+        if self.grades and not is_classifier:
+            raise ValueError("`grades` puts a classifier's classes in order; remove it")
         if self.fields:
             _check_columns([name for names in self.fields.values() for name in names if name != "_"])
             if self.output_name:

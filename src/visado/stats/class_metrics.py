@@ -21,6 +21,7 @@ class Choices(Sample):
     truth: np.ndarray  # Indexes `classes`.
     probabilities: np.ndarray
     averaged: np.ndarray | None = None  # By class: whether it counts in a mean over classes. Default: all do.
+    grades: np.ndarray | None = None  # By class: its place from the lowest, where classes have an order.
 
     @property
     def averaged_classes(self) -> list[str]:

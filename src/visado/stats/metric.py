@@ -59,6 +59,7 @@ class Metric(Generic[S]):
     per_class: bool = False
     reads: Literal["decisions", "ranks", "values"] = "decisions"
     one_label: Literal["any", "positive", "negative"] | None = None  # The labels that have it on their own.
+    drop_needs_truth: bool = False  # No worst case is known for its drop, where cases are ungradable.
     version: int = 1  # Raised whenever its value, interval or drop changes for the same sample.
     method: str = ""  # How its interval is made, so that a statistician can reproduce it.
     drop_method: str = ""  # Likewise for its drop.
@@ -74,6 +75,11 @@ class Metric(Generic[S]):
         if (key := (self.drops, reference)) not in candidate.computed:
             candidate.computed[key] = self.drops(reference, candidate)
         return candidate.computed[key][self.name, candidate.position(class_name)]
+
+
+def in_full(figure: str) -> str:
+    """A figure's name as people read it. A bare kappa would be taken for the weighted one."""
+    return f"unweighted {figure}" if figure.removesuffix(DROP) == "kappa" else figure
 
 
 def by_name(*metrics: Metric[Any]) -> dict[str, Metric[Any]]:

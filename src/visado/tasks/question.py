@@ -136,3 +136,4 @@ class Question:
     answers: Callable[[Material], Answers[Any]]  # Where there is no rule.
     by_group: bool = False  # Whether it can be answered once for a group.
     of_decisions: bool = True  # False where the decisions only hint at what its metrics measure.
+    can_flip: bool = True  # False where the answers are quantities, which two models never share exactly.

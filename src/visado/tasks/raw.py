@@ -35,9 +35,9 @@ def described(raw: Raw) -> str:
     return some(f"{name} {values.dtype} {list(values.shape)}" for name, values in raw.items())
 
 
-def offered(spec: ModelSpec, raw: Raw) -> list[str]:
+def offered(spec: ModelSpec, raw: Raw, by_class: bool = True) -> list[str]:
     """The names of the outputs that the plan lets a layout read."""
-    if spec.output is None or not spec.classes:
+    if spec.output is None or (by_class and not spec.classes):
         key = "output" if spec.output is None else "classes"
         raise refusal(f"The model's metadata does not give `{key}`. State it in the plan.")
     if spec.output_name is not None and spec.output_name not in raw:

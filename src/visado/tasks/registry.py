@@ -15,13 +15,14 @@ from visado.tasks.task import Task
 TASKS: tuple[type[Task[Any]], ...] = (Detection, Classification)
 
 
-def task_for(output: str | None) -> type[Task[Any]]:
-    """Stored predictions that name no `output` are the first task's."""
-    return next((task for task in TASKS if output in task.layouts), TASKS[0])
+def task_for(output: str | None, name: str | None = None) -> type[Task[Any]]:
+    """By its name, or else the first with this layout. Stored predictions with neither are the first's."""
+    named = (task for task in TASKS if task.name == name)
+    return next(named, None) or next((task for task in TASKS if output in task.layouts), TASKS[0])
 
 
 def task_of(spec: ModelSpec) -> Task[Any]:
-    return task_for(spec.output)(spec)
+    return task_for(spec.output, spec.task)(spec)
 
 
 def keys_by_graph(

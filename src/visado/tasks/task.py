@@ -46,6 +46,8 @@ class Task(ABC, Generic[T]):
     outputs: ClassVar[type[Outputs]]
     questions: ClassVar[tuple[Question, ...]]  # Models are ranked on the first.
     needs_rule: ClassVar[bool] = False  # It decides nothing without a threshold.
+    needs_classes: ClassVar[bool] = True
+    scores_are_fractions: ClassVar[bool] = True  # Its scores, and so their differences, lie within 0 to 1.
     labels_name_classes: ClassVar[bool] = True
     has_class_scores: ClassVar[bool] = False  # One output holds a score for each class, as Grad-CAM needs.
     export_limits: ClassVar[Mapping[str, float]] = {}  # Ceilings that `compare` sets beside the flip rate.
@@ -96,6 +98,10 @@ class Task(ABC, Generic[T]):
     ) -> Cases:
         classes = self.spec.classes if self.labels_name_classes else ()
         return read_cases(name, dataset, self.spec, columns, labelled=labelled, label_classes=classes)
+
+    def strata(self, cases: Cases) -> np.ndarray | None:
+        """Each case's kind, by which cases are counted and fairly sampled. There are few kinds."""
+        return cases.labels
 
     @abstractmethod
     def read_predictions(self, path: Path, cases: Cases, excluded: Collection[str] = ()) -> T: ...

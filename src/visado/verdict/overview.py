@@ -90,7 +90,8 @@ def _cohorts(rows: dict[str, Row], metrics: Sequence[str]) -> Chart:
 
 def _add_rankings(store: Store, loaded: list[str], provenance: Provenance, exhibits: Exhibits) -> None:
     """A task that needs a rule is ranked under each that a comparison uses."""
-    usual, cohorts = store.task.questions[0].usual, {}
+    question, cohorts = store.task.questions[0], {}
+    usual = question.usual
     compared = {(gate.dataset, gate.rule) for gate in checks_of(store.plan).values() if gate.references()}
     for dataset, rule in (
         sorted(compared, key=str) if store.task.needs_rule else ((name, None) for name in loaded)
@@ -100,7 +101,8 @@ def _add_rankings(store: Store, loaded: list[str], provenance: Provenance, exhib
             rows = list(_model_rows(store, dataset, rule, provenance)) if compared or len(loaded) > 1 else []
         if len(rows) > 1:
             where = dataset + (f", rule {rule}" if rule else "")
-            ranked = sorted(rows, key=lambda row: -(row[usual[0]].estimate or 0))
+            is_gain = question.metrics[usual[0]].higher_is_better
+            ranked = sorted(rows, key=lambda row: row[usual[0]].estimate or 0, reverse=is_gain)
             note = "A model has a latency only if a latency gate times it."
             exhibits.tables.append(
                 display.records_table(f"Models ranked by {usual[0]} on {where}", ranked, note)

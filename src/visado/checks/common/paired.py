@@ -10,6 +10,7 @@ import numpy as np
 from visado.checks.check import About
 from visado.checks.common import asking
 from visado.checks.common.bases import QuestionCheck
+from visado.checks.common.standing import doubting
 from visado.evidence.runner import Runner
 from visado.evidence.store import Store, derived
 from visado.exhibits import display
@@ -34,6 +35,7 @@ class Pairing:
     before: Answers[Any]
     after: Answers[Any]
     judged: np.ndarray
+    can_flip: bool = True
 
     @property
     def flipped(self) -> np.ndarray:
@@ -51,7 +53,11 @@ class Pairing:
 
     @cached_property
     def detail(self) -> str:
-        said = f"{self.after.material.name}: {self.flipped.sum()} of {len(self.flipped)} decisions flip"
+        count = f"{self.after.material.name}: {self.flipped.sum()} of {len(self.flipped)}"
+        if not self.can_flip:
+            moved = np.abs(self.after.decisions - self.before.decisions).mean()
+            return f"{count} values change, and the mean change is {moved:.3g}"
+        said = f"{count} decisions flip"
         if not self.flipped.any():
             return said
         counts = np.bincount(self.after.decisions[self.flipped])
@@ -66,7 +72,9 @@ class PairedCheck(QuestionCheck):
         return any(figure.endswith(DROP) for figure in self.limited)
 
     def figures(self, plan: Plan) -> Collection[str]:
-        return [FLIP_RATE, *(name + DROP for name, metric in self.asks(plan).metrics.items() if metric.drops)]
+        question = self.asks(plan)
+        drops = [name + DROP for name, metric in question.metrics.items() if metric.drops]
+        return [FLIP_RATE, *drops] if question.can_flip else drops
 
     def gather(self, runner: Runner) -> None:
         if self.needs_labels:
@@ -81,9 +89,11 @@ class PairedCheck(QuestionCheck):
 
     def about_pairing(self, store: Store, figure: str, pairing: Pairing) -> About:
         units = len(pairing.flipped)
-        if self.metric(figure, store.plan) is None:
+        if (metric := self.metric(figure, store.plan)) is None:
             return {"support": Support(units, proportion=True), "detail": pairing.detail}
-        return {"support": Support(units), "detail": pairing.detail} | self.standing(store)
+        is_open = metric.drop_needs_truth and pairing.after.material.cohort.ungradable[pairing.judged].any()
+        standing = doubting(self.standing(store), asking.no_worst_case(self.dataset) if is_open else None)
+        return {"support": Support(units), "detail": pairing.detail} | standing
 
     def shown(self, store: Store) -> Collection[str]:
         """Without a truth there are no drops."""
@@ -95,12 +105,27 @@ class PairedCheck(QuestionCheck):
 @derived
 def _pairing(store: Store, gate: PairedCheck, before: Source, after: Source) -> Pairing:
     old, new = gate.answers(store, before), gate.answers(store, after)
-    return Pairing(old, new, asking.judged_units(store, gate.dataset, new.material.cohort))
+    judged = asking.judged_units(store, gate.dataset, new.material.cohort)
+    return Pairing(old, new, judged, gate.asks(store.plan).can_flip)
+
+
+def _moved_cases(pairing: Pairing, names: list[str]) -> Table | None:
+    old, new, material = pairing.before.decisions, pairing.after.decisions, pairing.after.material
+    moved = np.argsort(-np.abs(new - old), kind="stable")[: pairing.flipped.sum()]
+    rows = (
+        [names[at], "" if material.cases.labels is None else material.labels[at], old[at], new[at]]
+        for at in moved[: display.MOST_CASES_LISTED]
+    )
+    return display.listed_cases(
+        "Values that moved most", ["label", "reference", "candidate"], rows, len(moved)
+    )
 
 
 def flipped_cases(pairing: Pairing, names: list[str]) -> Table | None:
     """Newly missed positives come first, then other new errors."""
     before, after, material = pairing.before, pairing.after, pairing.after.material
+    if not pairing.can_flip:
+        return _moved_cases(pairing, names)
     graded = ~material.cohort.ungradable & (after.truth is not None)
     newly_wrong, newly_right = (graded & (each.decisions == after.truth) for each in (before, after))
     missed = newly_wrong & after.missed()

@@ -104,6 +104,8 @@ class ExplanationsCheck(Check):
             raise ValueError(
                 "a map explains one run of the model, and `predict` makes several; remove one of the two"
             )
+        if not (task := task_of(plan.model)).scores_are_fractions:
+            raise ValueError(f"a map explains a score between 0 and 1, and a {task.noun} has none")
         if self.rule is not None:
             raise ValueError("what is explained is a score, not a rule's decision; remove `rule`")
         if self.max:

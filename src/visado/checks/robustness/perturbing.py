@@ -19,7 +19,7 @@ from visado.plan.fields import Count, Number
 from visado.plan.schema import Plan
 from visado.plan.validate import require_images, require_known, require_model
 from visado.stats.estimate import Estimate
-from visado.stats.metric import DROP
+from visado.stats.metric import DROP, in_full
 from visado.stats.proportions import proportion
 
 CONTRACT = "contract_faults"
@@ -115,11 +115,13 @@ class RobustnessCheck(PairedCheck):
         for name, strengths in self.strengths.items():
             curves = {figure: self._by_strength(store, figure, Slice(name)) for figure in shown}
             for at, strength in enumerate(strengths):
-                cells = {figure: display.cell(curve[at]) for figure, curve in curves.items()}
+                cells = {in_full(figure): display.cell(curve[at]) for figure, curve in curves.items()}
                 rows.append({"perturbation": name, "strength": strength} | cells)
             if len(strengths) > 1:
                 charts.append(_chart(name, strengths, curves))
-        worst = max((f for f in figures if f.metric == FLIP_RATE), key=lambda f: f.estimate or 0)
+        worst = max(
+            (f for f in figures if f.metric in shown[:1]), key=lambda f: f.estimate or 0, default=None
+        )
         breaking = store.observed(Breaking, self.name).input
         breaks = (
             f"The model breaks on {breaking}"
@@ -127,7 +129,7 @@ class RobustnessCheck(PairedCheck):
             else "No input was found that breaks the model's contract."
         )
         return Exhibits(
-            answer=f"The worst change is {worst.slice}, {worst.detail}. {breaks}",
+            answer=f"The worst change is {worst.slice}, {worst.detail}. {breaks}" if worst else breaks,
             tables=[display.records_table("Per perturbation", rows)],
             charts=charts,
             methods=[METHOD, paired.METHOD],
@@ -155,7 +157,9 @@ def _chart(name: str, strengths: list[float], curves: dict[str, list[Estimate]])
     series = []
     for figure, curve in curves.items():
         value, low, high = np.transpose(curve).tolist()
-        series.append(Series(name=figure, x=list(strengths), y=value, low=low, high=high, style="marked"))
+        series.append(
+            Series(name=in_full(figure), x=list(strengths), y=value, low=low, high=high, style="marked")
+        )
     alt = f"Flip rate and drops as the strength of {name} changes. The table gives the values."
     return Chart(title=name, alt=alt, x_label=UNITS[name], y_label="rate or drop", series=series)
 
