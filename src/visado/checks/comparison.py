@@ -129,7 +129,8 @@ class ComparisonCheck(PairedCheck):
 
     def private_notes(self, store: Store) -> Iterator[str]:
         differences, ids = self.differences(store), store.cases(self.dataset).ids
-        if over := np.count_nonzero(differences > self.max.get(SCORE_DIFF, np.inf)):
+        most = self.ceiling(SCORE_DIFF)
+        if most is not None and (over := np.count_nonzero(differences > most)):
             named = (f"{ids[case]} ({differences[case]:.3g})" for case in np.argsort(-differences)[:over])
             yield f"{self.name}: scores differ by more than max_score_diff on {some(named, 5)}"
 

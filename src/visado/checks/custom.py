@@ -1,10 +1,10 @@
 """Figures that a user's own tests record."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from pydantic import ConfigDict
 
-from visado.checks.check import Check
+from visado.checks.check import WHOLE, Check, Slice
 from visado.evidence.runner import Runner
 from visado.evidence.store import Store
 from visado.exhibits import display
@@ -22,6 +22,9 @@ class CustomCheck(Check):
 
     def figures(self, plan: Plan) -> Collection[str]:
         return self.limited
+
+    def slices(self, figure: str, store: Store) -> Sequence[Slice]:
+        return [Slice(name) for name in self.named_slices(figure)] or [WHOLE]
 
     def takes_rule(self, plan: Plan) -> bool:
         return True

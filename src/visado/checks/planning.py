@@ -15,6 +15,7 @@ from visado.plan.dataset_spec import Dataset
 from visado.plan.load import Document, as_table, parse_section, parse_without_gates
 from visado.plan.model_spec import ModelSpec, Reference
 from visado.plan.schema import Plan
+from visado.plan.sides import figure_name
 from visado.plan.validate import located, require_known
 from visado.tasks.registry import task_of
 
@@ -143,7 +144,7 @@ def _check_dataset(dataset: Dataset, model: ModelSpec) -> None:
 
 def _limits_coverage(name: str, plan: Plan) -> bool:
     own = (gate for gate in plan.gates.values() if (gate.dataset, gate.check) == (name, "metrics"))
-    return any(gate.min.get("coverage", 0) > 0 for gate in own)
+    return any((gate.floor("coverage") or 0) > 0 for gate in own)
 
 
 def _require_outputs(name: str, plan: Plan) -> None:
@@ -162,11 +163,12 @@ def _check_gate(gate: Check, plan: Plan) -> None:
     for figure in gate.limited:
         if figure not in gate.figures(plan):
             raise ValueError(gate.why_not(figure, plan))
-    for figure, limit in [*gate.min.items(), *gate.max.items()]:
+    for figure, part, limit, _ in gate.each_limit():
         if abs(limit) > 1 and gate.is_fraction(figure, plan):
             raise ValueError(f"{figure} is at most 1, so {limit:g} is no limit; write 2% as 0.02")
-        if gate.min.get(figure, limit) > gate.max.get(figure, limit):
-            raise ValueError(f"the `min` of {figure} is above its `max`")
+        floor, ceiling = gate.floor(figure, part), gate.ceiling(figure, part)
+        if floor is not None and ceiling is not None and floor > ceiling:
+            raise ValueError(f"the `min` of {figure_name(figure, part)} is above its `max`")
     gate.validate_in(plan)
     gate.refuse_unused_keys(plan)
     if gate.needs_outputs:

@@ -43,7 +43,7 @@ class ForToml(GenerateJsonSchema):
 def plan_schema() -> Schema:
     schema = Plan.model_json_schema(schema_generator=ForToml)
     definitions = schema["$defs"]
-    del definitions["Gate"]
+    definitions["limit"] = definitions.pop("Gate")["properties"]["min"]["additionalProperties"]
     for check in SHIPPED:
         own = _gate_schema(check)
         definitions |= own.pop("$defs", {}) | {f"gate-{check}": own}
@@ -64,7 +64,10 @@ def _gate_schema(check: str) -> Schema:
         schema["required"] = [*schema.get("required", ()), "check"]
     keys["check"] |= {"enum": [check], "description": kind.question}
     if figures := _figures(kind):
-        limits = {"properties": {name: {"type": "number"} for name in figures}, "additionalProperties": False}
+        limits = {
+            "properties": {name: {"$ref": "#/$defs/limit"} for name in figures},
+            "additionalProperties": False,
+        }
         keys["min"] |= limits
         keys["max"] |= limits
     return schema | {"title": check, "description": kind.question}

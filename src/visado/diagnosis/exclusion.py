@@ -18,6 +18,7 @@ from visado.inference.passes import Source
 from visado.models.pipeline import Model
 from visado.models.runtimes import Answer
 from visado.tasks.outputs import Outputs
+from visado.verdict.statuses import or_else
 
 TO_RANK = 16
 TO_CHOOSE = 48
@@ -63,12 +64,12 @@ class Sample:
 
     def is_restored(self, outputs: Outputs) -> bool:
         """A few images hold too few close calls to show a flip rate, so the scores must agree as well."""
-        limits, differences = self.trials.gate.max, self.trials.errors(outputs)
-        rate = limits.get("flip_rate", FLIP_RATE)
+        gate, differences = self.trials.gate, self.trials.errors(outputs)
+        rate = or_else(gate.ceiling("flip_rate"), FLIP_RATE)
         if self.flips(outputs) > rate * len(differences):
             return False
-        if "max_score_diff" in limits:
-            return bool(differences.max() <= limits["max_score_diff"])
+        if (most := gate.ceiling("max_score_diff")) is not None:
+            return bool(differences.max() <= most)
         return bool(differences.mean() <= max(rate, FLIP_RATE))
 
 

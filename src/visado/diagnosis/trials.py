@@ -11,7 +11,7 @@ from visado.checks.common.bases import QuestionCheck
 from visado.errors import UndefinedError
 from visado.evidence.records import Result
 from visado.evidence.store import Store
-from visado.experiments.entries import entries_of
+from visado.experiments.entries import sliced
 from visado.experiments.replay import figure_of
 from visado.inference.passes import Source
 from visado.plan.rule_spec import Rule
@@ -38,7 +38,8 @@ class Trials:
     def values(self, outputs: Outputs) -> list[float | None]:
         """What the gate's own experiments would find, for each failure."""
         scratch = self._scratch(outputs)
-        entries = {entry.key: entry for entry in entries_of(scratch, self.gate)}
+        failed = {failure.metric for failure in self.failures}
+        entries = {entry.key: entry for figure in failed for entry in sliced(scratch, self.gate, figure)}
         figures = (f.key in entries and figure_of(scratch, entries[f.key]) for f in self.failures)
         return [figure.estimate if figure else None for figure in figures]
 

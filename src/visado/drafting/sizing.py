@@ -12,6 +12,7 @@ from visado.checks.check import Check, checks_of
 from visado.errors import VisadoError, unknown
 from visado.evidence.records import Evidence, Result
 from visado.exhibits.numbers import number
+from visado.plan.gate import StatedLimit
 from visado.plan.schema import Plan
 from visado.stats.estimate import Estimate, Sampling
 from visado.stats.flag_metrics import FLAG_METRICS, Flags
@@ -45,18 +46,23 @@ class Need(NamedTuple):
     cases: float  # Infinite where the expected value does not clear the limit.
     noun: str
     in_all: float | None  # The size of the dataset that holds them, where that follows.
+    is_piloted: bool = False
 
 
 def sizes(plan: Plan, study: Study) -> Iterator[str]:
     gates = checks_of(plan).values()
-    known = {*SCREENING, *(figure for gate in gates for figure in gate.limited)}
+    limits = [limit for gate in gates for limit in gate.each_limit()]
+    known = {*SCREENING, *(name for limit in limits for name in (limit.figure, limit.name))}
     for name in study.expected.keys() - known:
         raise VisadoError(f"--expect: {unknown('figure', name, known)}")
     totals: dict[str, float] = {}
     for gate in gates:
-        for figure, limit, is_floor in gate.each_limit():
-            said = f"{gate.name}: {figure} {'at least' if is_floor else 'at most'} {limit:g}"
-            need = _need(plan, gate, figure, limit, is_floor, study)
+        for stated in gate.each_limit():
+            figure, side = stated.figure, "at least" if stated.is_floor else "at most"
+            said, need = (
+                f"{gate.name}: {stated.name} {side} {stated.value:g}",
+                _need(plan, gate, stated, study),
+            )
             if need is not None:
                 yield f"{said}, expecting {number(need.expected)}: {_in_words(need)}"
                 totals[gate.dataset] = max(totals.get(gate.dataset, 0), need.in_all or 0)
@@ -91,9 +97,21 @@ def _what_it_takes(metric: Metric[Any] | None, figure: str) -> str:
     )
 
 
-def _need(plan: Plan, gate: Check, figure: str, limit: float, is_floor: bool, study: Study) -> Need | None:
+def _need(plan: Plan, gate: Check, stated: StatedLimit, study: Study) -> Need | None:
+    if stated.name in study.expected:
+        study = study._replace(expected=study.expected | {stated.figure: study.expected[stated.name]})
+    need = _need_within(plan, gate, stated, study)
+    if need is None or stated.slice is None or need.is_piloted:
+        return need
+    # Only a pilot shows what share of the dataset the slice is.
+    return need._replace(noun=f"{need.noun.removesuffix(' of each class')} in {stated.slice}", in_all=None)
+
+
+def _need_within(plan: Plan, gate: Check, stated: StatedLimit, study: Study) -> Need | None:
+    figure, part, limit, is_floor = stated
     confidence, sign = plan.visado.confidence, 1 if is_floor else -1
     piloted = [r for r in study.pilot.gates if r.key[:2] == (gate.name, figure)] if study.pilot else []
+    piloted = [result for result in piloted if part in (None, result.slice)]
     if study.pilot and (
         bounded := [r for r in piloted if r.support and r.estimate is not None and not r.exact]
     ):
@@ -136,7 +154,7 @@ def _from_pilot(
     else:
         needed = cases * (power_margin(abs(result.estimate - bound), confidence, study.power) / gap) ** 2
     noun = result.support.noun + (f" in {result.slice}" if result.slice else "")
-    return Need(expected, needed, noun, needed * listed / cases)
+    return Need(expected, needed, noun, needed * listed / cases, is_piloted=True)
 
 
 def _typical(cases: int, study: Study, restated: float | None, sampling: Sampling) -> Flags:

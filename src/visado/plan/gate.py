@@ -1,12 +1,24 @@
 """The keys that every gate has."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
-from visado.plan.fields import GateOn, Number, Section
+from visado.plan.fields import GateOn, Section
+from visado.plan.sides import NumberOrBySlice, figure_name, limit_on, stated_limits
+
+
+class StatedLimit(NamedTuple):
+    figure: str
+    slice: str | None  # None where it holds for every slice.
+    value: float
+    is_floor: bool
+
+    @property
+    def name(self) -> str:
+        return figure_name(self.figure, self.slice)
 
 
 class Gate(Section):
@@ -17,10 +29,10 @@ class Gate(Section):
     """May be left out when there is only one."""
     rule: str | None = None
     """How detections become a decision."""
-    min: dict[str, Number] = Field(default_factory=dict)
-    """Floors, by figure."""
-    max: dict[str, Number] = Field(default_factory=dict)
-    """Ceilings, by figure."""
+    min: dict[str, NumberOrBySlice] = Field(default_factory=dict)
+    """Floors, by figure: a number, or a table of numbers by slice."""
+    max: dict[str, NumberOrBySlice] = Field(default_factory=dict)
+    """Ceilings, by figure: a number, or a table of numbers by slice."""
     gate_on: GateOn | None = None
     """Overrides the plan's."""
     report_only: bool = False
@@ -37,10 +49,20 @@ class Gate(Section):
         """The figures that the plan sets a limit on."""
         return list(self.min | self.max)
 
-    def each_limit(self) -> Iterator[tuple[str, float, bool]]:
-        """The figure, its limit, and whether that is a floor."""
-        for limits, is_floor in ((self.min, True), (self.max, False)):
-            yield from ((figure, limit, is_floor) for figure, limit in limits.items())
+    def each_limit(self) -> Iterator[StatedLimit]:
+        for side, is_floor in ((self.min, True), (self.max, False)):
+            yield from (StatedLimit(*stated, is_floor) for stated in stated_limits(side))
+
+    def floor(self, figure: str, slice_name: str | None = None) -> float | None:
+        return limit_on(self.min, figure, slice_name)
+
+    def ceiling(self, figure: str, slice_name: str | None = None) -> float | None:
+        return limit_on(self.max, figure, slice_name)
+
+    def named_slices(self, figure: str) -> list[str]:
+        """Those that the figure's tables name."""
+        names = (limit.slice for limit in self.each_limit() if limit.figure == figure)
+        return [name for name in dict.fromkeys(names) if name is not None]
 
     def __hash__(self) -> int:
         return hash(self.name)

@@ -8,6 +8,7 @@ from typing import Any
 from visado.evidence.archive import MANIFEST, Archive
 from visado.evidence.records import Evidence, Result
 from visado.evidence.store_files import INDEX, OBSERVATIONS
+from visado.plan.sides import figure_name, limit_on, stated_limits
 from visado.report.bundle import derived_files
 from visado.verdict.assemble import NOTHING_RELEASES
 from visado.verdict.messages import subject
@@ -72,14 +73,13 @@ def _limits(stored: Evidence, plan: dict[str, Any]) -> Iterator[str]:
     if checks != {part.gate: part.check for part in stored.experiments}:
         yield "the gates of verdict.json are not those of plan.toml"
     for name, gate in plan["gates"].items():
+        gate_on = gate.get("gate_on", plan["visado"]["gate_on"])
+        for figure, part, _ in (*stated_limits(gate["min"]), *stated_limits(gate["max"])):
+            if not any(part in (None, result.slice) for result in entries.get((name, figure), ())):
+                limited = figure_name(figure, part)
+                yield f"verdict.json has no entry for the limit on {limited} in gate {name} of plan.toml"
         for figure in gate["min"] | gate["max"]:
-            wanted = (
-                gate["min"].get(figure),
-                gate["max"].get(figure),
-                gate.get("gate_on", plan["visado"]["gate_on"]),
-            )
-            if (name, figure) not in entries:
-                yield f"verdict.json has no entry for the limit on {figure} in gate {name} of plan.toml"
             for result in entries.get((name, figure), ()):
-                if (result.min, result.max, result.gate_on) != wanted:
+                limits = [limit_on(gate[side], figure, result.slice) for side in ("min", "max")]
+                if [result.min, result.max, result.gate_on] != [*limits, gate_on] or limits == [None, None]:
                     yield f"verdict.json, {subject(result)}: its limit is not that of plan.toml"

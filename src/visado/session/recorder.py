@@ -5,8 +5,9 @@ from collections.abc import Callable
 import pandas as pd
 import pytest
 
+from visado.checks.check import Slice
 from visado.checks.custom import CustomCheck
-from visado.errors import VisadoError, unknown
+from visado.errors import VisadoError, some, unknown
 from visado.evidence.runner import Runner
 from visado.exhibits.parts import Figure
 from visado.experiments.entries import REPORT, Entry
@@ -20,7 +21,13 @@ class Recorder:
         self._recording, self._test = recording, test
 
     def record(
-        self, gate: str, figure: str, estimate: float, low: float | None = None, high: float | None = None
+        self,
+        gate: str,
+        figure: str,
+        estimate: float,
+        low: float | None = None,
+        high: float | None = None,
+        slice: str | None = None,
     ) -> None:
         """Record a figure, and fail the test unless it passes. Without bounds it is judged as it is."""
         gates = {
@@ -33,14 +40,22 @@ class Recorder:
         target = gates[gate]
         if not target.report_only and figure not in target.limited:
             raise VisadoError(f"gates.{gate}: {unknown('figure', figure, target.limited)}")
+        named = target.named_slices(figure)
+        if not target.report_only and slice not in (named or [None]):
+            wanted = f"a `slice`, one of: {some(named)}" if named else "no `slice`: it has one limit"
+            raise VisadoError(f"gates.{gate}: {figure} is recorded with {wanted}")
         if (low is not None and low > estimate) or (high is not None and high < estimate):
             raise VisadoError(f"gates.{gate}: the bounds of {figure} must lie on either side of its estimate")
         value = Figure(
-            metric=figure, estimate=estimate, low=low, high=high, exact=low is None and high is None
+            metric=figure,
+            slice=slice,
+            estimate=estimate,
+            low=low,
+            high=high,
+            exact=low is None and high is None,
         )
-        result = self._recording.record(
-            self._test, Entry(gate, REPORT if target.report_only else figure), value
-        )
+        entry = Entry(gate, REPORT) if target.report_only else Entry(gate, figure, Slice(slice))
+        result = self._recording.record(self._test, entry, value)
         if result.status != "PASS":
             pytest.fail(messages.with_detail(result), pytrace=False)
 

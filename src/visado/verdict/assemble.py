@@ -5,7 +5,7 @@ from visado.errors import UndefinedError, VisadoError, some
 from visado.evidence.records import Evidence, Experiment, Provenance, Result
 from visado.evidence.store import CUT_SHORT, Locked, Store
 from visado.exhibits.parts import Exhibits
-from visado.experiments.entries import REPORT, Entry, entries_of, sliced
+from visado.experiments.entries import REPORT, Entry, entries_of, limited_entries, sliced
 from visado.experiments.limits import undefined
 from visado.experiments.replay import figure_of
 from visado.verdict import messages
@@ -103,6 +103,9 @@ def _described(store: Store, ledger: Ledger, gate: Check) -> Exhibits:
     if (own := ledger.own_figures.get(gate.name)) is not None:
         return gate.describe(store, own).model_copy(update={"figures": own})
     entries = {name: sliced(store, gate, name) for name in [*gate.always_max, *gate.shown(store)]}
+    for name in gate.limited:
+        if len(entries.get(name, ())) > MOST_UNLIMITED:
+            entries[name] = limited_entries(store, gate, name)
     too_many = [name for name in entries if len(entries[name]) > MOST_UNLIMITED and name not in gate.limited]
     shown = (entry for name in entries if name not in too_many for entry in entries[name])
     figures = [figure for entry in shown if (figure := figure_of(store, entry))]

@@ -25,7 +25,7 @@ def sure_failures(store: Store, dataset: str) -> dict[Entry, Result]:
         )
         for entry in entries_of(store, gate) if gate.dataset == dataset and not is_fitted_here else ():
             with suppress(VisadoError, UndefinedError):  # Its rule may need outputs that are not there yet.
-                best = entry.metric in gate.min and gate.best_case(
+                best = gate.floor(entry.metric, entry.slice.name) is not None and gate.best_case(
                     as_if_whole, entry.metric, entry.slice, unseen
                 )
                 if best:

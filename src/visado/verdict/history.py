@@ -4,12 +4,13 @@ import tomllib
 from collections.abc import Iterator
 from typing import Any
 
-from visado.errors import PlanError
+from visado.errors import PlanError, some
 from visado.evidence.records import Evidence, History
 from visado.exhibits import display
 from visado.exhibits.parts import Table
 from visado.plan.load import Document, redacted_toml
 from visado.plan.schema import Plan
+from visado.plan.sides import figure_name, limit_on, stated_limits
 from visado.plan.terms import NAMED_TABLES, Key, archived_terms, changed
 from visado.verdict.messages import subject
 
@@ -92,11 +93,16 @@ def _of_term(key: Key, old: Any, new: Any) -> Iterator[str]:
 
 def _loosened(name: str, side: str, old: Document, new: Document) -> Iterator[str]:
     word, sign = ("floor", 1) if side == "min" else ("ceiling", -1)
-    for figure, limit in old.items():
-        if (current := new.get(figure)) is None:
-            yield f"{name}: the {word} {limit:g} on {figure} was removed."
-        elif sign * current < sign * limit:
-            yield f"{name}: the {word} on {figure} was loosened from {limit} to {current}."
+    for figure, part, limit in stated_limits(old):
+        named = [own for other, own, _ in stated_limits(new) if other == figure and own is not None]
+        if is_narrowed := part is None and bool(named):
+            yield f"{name}: the {word} {limit:g} on {figure} now holds only for {some(named)}."
+        for own in named if is_narrowed else [part]:
+            limited = figure_name(figure, own)
+            if (current := limit_on(new, figure, own)) is None:
+                yield f"{name}: the {word} {limit:g} on {limited} was removed."
+            elif sign * current < sign * limit:
+                yield f"{name}: the {word} on {limited} was loosened from {limit} to {current}."
 
 
 def _of_inputs(before: Evidence, now: Evidence) -> Iterator[str]:

@@ -60,8 +60,8 @@ def _against_limits(plan: Plan, entry: Entry, figure: Figure) -> Result:
         **dict(figure),
         gate=gate.name,
         status="INCOMPLETE",
-        min=gate.min.get(entry.metric),
-        max=(gate.max | gate.always_max).get(entry.metric),
+        min=gate.floor(entry.metric, entry.slice.name),
+        max=gate.always_max.get(entry.metric, gate.ceiling(entry.metric, entry.slice.name)),
         gate_on=gate.gate_on or plan.visado.gate_on,
         method=method_of(plan, entry),
     )
@@ -91,8 +91,8 @@ def _rivals(store: Store, gate: Check, entry: Entry, result: Result) -> Iterator
             other is not gate
             and other.needs_unseen_data
             and other.meaning(store.plan) == gate.meaning(store.plan)
-            and other.min.get(entry.metric, -math.inf) >= or_else(result.min, -math.inf)
-            and other.max.get(entry.metric, math.inf) <= or_else(result.max, math.inf)
+            and or_else(other.floor(entry.metric, result.slice), -math.inf) >= or_else(result.min, -math.inf)
+            and or_else(other.ceiling(entry.metric, result.slice), math.inf) <= or_else(result.max, math.inf)
             and (same := entry._replace(gate=other.name)) in entries_of(store, other)
         ):
             yield same

@@ -111,7 +111,8 @@ class QuestionCheck(Check):
         metric = self.metric(figure, store.plan)
         if cut := metric and store.task.cut_behind(metric, self.own_rule(store.plan)):
             detail += f"; {cut}"
-        is_wrong_side = metric and figure in (self.max if metric.higher_is_better else self.min)
+        wrong_side = self.ceiling if metric and metric.higher_is_better else self.floor
+        is_wrong_side = metric and wrong_side(figure, part.name) is not None
         is_unbounded = ungradable.any() and (is_wrong_side or not _worst_case(store, self, figure, part))
         doubt = asking.no_worst_case(self.dataset) if is_unbounded else None
         return doubting(self.standing(store), doubt) | {

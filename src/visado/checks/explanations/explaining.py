@@ -202,9 +202,7 @@ def _weakest(
     store: Store, gate: ExplanationsCheck, found: dict[int, Measures], metrics: list[str]
 ) -> Table | None:
     def margin(case: int) -> float:
-        values = (
-            (getattr(found[case], name), floor) for name, floor in (gate.min or {metrics[0]: 0}).items()
-        )
+        values = ((getattr(found[case], name), gate.floor(name) or 0) for name in gate.min or metrics[:1])
         return min((-1 if value is None else value) - floor for value, floor in values)
 
     names = views.case_names(store, gate.dataset)
