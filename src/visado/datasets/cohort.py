@@ -71,9 +71,9 @@ def components(pairs: np.ndarray, count: int) -> np.ndarray:
 
 
 def _highest(per_image: np.ndarray, unit_of: np.ndarray, units: int) -> np.ndarray:
-    """Values are never negative."""
     if units == len(unit_of):
         return per_image
-    pooled = np.zeros((units, *per_image.shape[1:]), per_image.dtype)
+    pooled = np.empty((units, *per_image.shape[1:]), per_image.dtype)
+    pooled[unit_of] = per_image  # Not 0, since a value may be negative.
     np.maximum.at(pooled, unit_of, per_image)
     return pooled

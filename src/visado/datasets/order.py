@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from visado.datasets.cases import Cases
-
 
 def interleaved(order: np.ndarray, strata: np.ndarray | None, in_proportion: bool = False) -> np.ndarray:
     """`order`, taking each stratum in turn, or each as often as its size asks. `strata` is by case."""
@@ -16,6 +14,6 @@ def interleaved(order: np.ndarray, strata: np.ndarray | None, in_proportion: boo
     return order[np.argsort(turn, kind="stable")]
 
 
-def mixed_order(cases: Cases, seed: int) -> np.ndarray:
-    """A seeded order, any stretch of which holds the labels in proportion."""
-    return interleaved(np.random.RandomState(seed).permutation(len(cases)), cases.labels, in_proportion=True)
+def mixed_order(cases: int, strata: np.ndarray | None, seed: int) -> np.ndarray:
+    """A seeded order, any stretch of which holds the strata in proportion."""
+    return interleaved(np.random.RandomState(seed).permutation(cases), strata, in_proportion=True)

@@ -12,7 +12,8 @@ from visado.tasks.question import Material
 
 @derived
 def order(store: Store, dataset: str) -> np.ndarray:
-    return mixed_order(store.cases(dataset), store.plan.visado.seed)
+    cases = store.cases(dataset)
+    return mixed_order(len(cases), store.task.strata(cases), store.plan.visado.seed)
 
 
 def sampled(store: Store, dataset: str, size: int | None) -> np.ndarray:

@@ -17,6 +17,13 @@ def _values(sample: Flags) -> dict[str, float]:
     return {name: metric.estimate(sample).value for name, metric in FLAG_METRICS.items()}
 
 
+def span(scores: np.ndarray) -> tuple[float, float]:
+    """0 to 1, unless the scores are quantities that lie beyond."""
+    if ((scores >= 0) & (scores <= 1)).all():
+        return 0, 1
+    return scores.min(), scores.max() + (scores.min() == scores.max())
+
+
 def answer(judged: Flags, subject: str = "It") -> str:
     tp, fp, fn, tn = judged.confusion
     values = {name: number(value) for name, value in _values(judged).items()}
@@ -74,7 +81,7 @@ def charts(graded: Flags, judged: Flags) -> list[Chart]:
     truth, scores, values = graded.truth, graded.score, _values(judged)
     point = Series(name="this rule", x=[1 - values["specificity"]], y=[values["sensitivity"]], style="points")
     area = number(FLAG_METRICS["auc"].estimate(graded).value)
-    edges = np.linspace(0, 1, 21)
+    edges = np.linspace(*span(scores), 21)
     return [
         display.roc_chart(
             "ROC by highest score",

@@ -58,7 +58,8 @@ class Flagged(Answers[Flags]):
         return self.material.cohort.truth & ~self.decisions
 
     def doubts(self) -> np.ndarray:
-        return np.abs(self.score - self.material.cohort.truth)
+        lowest, highest = flag_exhibits.span(self.score)
+        return np.abs((self.score - lowest) / (highest - lowest) - self.material.cohort.truth)
 
     def name_of(self, decision: Any) -> str:
         return "flagged" if decision else "cleared"

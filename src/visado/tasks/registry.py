@@ -10,9 +10,10 @@ from visado.tasks.detection import fields
 from visado.tasks.detection.detector import Detection
 from visado.tasks.question import Question
 from visado.tasks.raw import Ending, Shape
+from visado.tasks.regression.regressor import Regression
 from visado.tasks.task import Task
 
-TASKS: tuple[type[Task[Any]], ...] = (Detection, Classification)
+TASKS: tuple[type[Task[Any]], ...] = (Detection, Classification, Regression)
 
 
 def task_for(output: str | None, name: str | None = None) -> type[Task[Any]]:

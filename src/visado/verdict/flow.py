@@ -30,17 +30,17 @@ def _flow(store: Store, name: str) -> CaseFlow:
         analysed=len(cases) - ungradable,
         groups=None if cases.groups is None else len(pd.unique(cases.groups)),
         unit=dataset.unit,
-        labels=_label_counts(cases),
+        labels=_label_counts(cases, store.task.strata(cases)),
         notes=cases.notes,
         image_rules=store.observed(ImageRules, name).images if store.holds(ImageRules, name) else {},
         sha256=_content_hash(store, name),
     )
 
 
-def _label_counts(cases: Cases) -> dict[str, int]:
+def _label_counts(cases: Cases, strata: np.ndarray | None) -> dict[str, int]:
     if cases.findings:
         return {name: int((values == PRESENT).sum()) for name, values in cases.findings.items()}
-    return {} if cases.labels is None else dict(sorted(Counter(cases.labels.tolist()).items()))
+    return {} if strata is None else dict(sorted(Counter(strata.tolist()).items()))
 
 
 def _content_hash(store: Store, name: str) -> str:

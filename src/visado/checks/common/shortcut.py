@@ -30,9 +30,10 @@ class Shortcut(Observation):
 def graded_labels(store: Store, dataset: str) -> tuple[Cohort, np.ndarray]:
     cases = store.cases(dataset)
     cohort = views.cohort_of(store, dataset, np.flatnonzero(~cases.ungradable))
-    return cohort, require_labels(dataset, cases)[
-        cohort.first_case
-    ] if cases.positive is None else cohort.truth
+    if cases.positive is not None:
+        return cohort, cohort.truth
+    strata = store.task.strata(cases)
+    return cohort, (require_labels(dataset, cases) if strata is None else strata)[cohort.first_case]
 
 
 def guess_from_shape(runner: Runner, dataset: str) -> Shortcut:

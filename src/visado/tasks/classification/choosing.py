@@ -1,20 +1,23 @@
 """Which class is this image? A classifier's answers, and their tables and charts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from visado.datasets.cases import Cases
+from visado.datasets.spelling import as_number
 from visado.errors import DataError, some
 from visado.exhibits import display
 from visado.exhibits.numbers import number
 from visado.exhibits.parts import Chart, Exhibits, Series, Table
+from visado.plan.model_spec import ModelSpec
 from visado.stats import multiclass
 from visado.stats.class_metrics import CLASS_METRICS, Choices
-from visado.stats.metric import Metric
+from visado.stats.grade_metrics import QUADRATIC_KAPPA, TOP, TOP5_ACCURACY
+from visado.stats.metric import Metric, by_name, in_full
 from visado.tasks.classification.probabilities import Probabilities
 from visado.tasks.question import Answers, Material, Question, require_labels
 
@@ -36,10 +39,42 @@ def class_indices(classes: Sequence[str], cases: Cases) -> np.ndarray:
     return np.array([index.get(meant[label][0], -1) if len(meant[label]) == 1 else -1 for label in labels])
 
 
+def grade_order(model: ModelSpec) -> np.ndarray | None:
+    """Each class's place from the lowest grade, whatever order the model lists them in."""
+    if model.grades:
+        return np.array([model.grades.index(name) for name in model.classes])
+    numbers = list(map(as_number, model.classes))
+    are_grades = None not in numbers and len(set(numbers)) == len(numbers)
+    return np.argsort(np.argsort(np.array(numbers))) if are_grades else None
+
+
+def lacking(model: ModelSpec) -> dict[str, str]:
+    """The metrics that mean nothing for this model's classes, and why."""
+    reasons = {}
+    if grade_order(model) is None:
+        reasons[QUADRATIC_KAPPA.name] = (
+            "needs the order of the classes; list them from lowest to highest in `grades` under [model]"
+        )
+    if 0 < len(model.classes) <= TOP:
+        reasons[TOP5_ACCURACY.name] = f"needs more than {TOP} classes, or any model would meet it"
+    return reasons
+
+
+def choosing(model: ModelSpec) -> Question:
+    return _without(frozenset(lacking(model)))
+
+
+@cache
+def _without(names: frozenset[str]) -> Question:
+    kept = {name: metric for name, metric in CHOOSING.metrics.items() if name not in names}
+    return replace(CHOOSING, metrics=kept) if names else CHOOSING
+
+
 class Chosen(Answers[Choices]):
     def __init__(self, material: Material) -> None:
         self.material, self.values = material, probabilities_of(material)
         self.decisions = self.values.argmax(axis=1)
+        self.metrics = choosing(material.model).metrics
 
     @property
     def truth(self) -> np.ndarray | None:
@@ -88,9 +123,16 @@ class Chosen(Answers[Choices]):
     def name_of(self, decision: Any) -> str:
         return self.material.model.classes[int(decision)]
 
+    def detail(self, whole: Choices, metric: str, at: int | None) -> str:
+        said = whole.detail(metric, at)
+        if metric != "kappa" or whole.grades is None:
+            return said
+        weighted = number(QUADRATIC_KAPPA.estimate(whole).value)
+        return f"{said}; quadratic_kappa, in which a far miss costs more than a near one, is {weighted}"
+
     def exhibits(self, judged: Choices, basis: str, case_names: Sequence[str]) -> Exhibits:
         macro_f1 = number(CLASS_METRICS["macro_f1"].estimate(judged).value)
-        tables, ungradable = _tables(judged, basis), self.material.cohort.ungradable
+        tables, ungradable = _tables(judged, basis, self.metrics), self.material.cohort.ungradable
         if ungradable.any():
             right = (self.decisions == self._labelled) & ~ungradable
             views = {"worst case": right, "best case": right | ungradable}
@@ -98,9 +140,9 @@ class Chosen(Answers[Choices]):
             tables.append(display.records_table("With the ungradable images", rows))
         return Exhibits(
             answer=f"It is right on {np.trace(judged.confusion)} of {len(judged.truth)} images. "
-            f"Macro-F1 is {macro_f1}.",
+            f"Macro-F1 is {macro_f1}.{_both_kappas(judged)}",
             tables=tables,
-            charts=_charts(judged),
+            charts=[_recalls(judged), *([_reliability(judged)] if "ece" in self.metrics else [])],
             worst=self._worst_errors(case_names),
         )
 
@@ -109,9 +151,8 @@ class Chosen(Answers[Choices]):
         truth = np.where(material.cohort.ungradable[units], ungradable_are, self._labelled[units])
         sampling = material.sampling.select(units)
         classes, ignored = material.model.classes, material.model.ignore
-        return Choices(
-            truth, self.values[units], ~np.isin(classes, ignored), sampling=sampling, classes=classes
-        )
+        averaged, grades = ~np.isin(classes, ignored), grade_order(material.model)
+        return Choices(truth, self.values[units], averaged, grades, sampling=sampling, classes=classes)
 
     def _worst_errors(self, names: Sequence[str]) -> Table | None:
         confidence, truth = self.values.max(axis=1), self._labelled
@@ -124,11 +165,20 @@ class Chosen(Answers[Choices]):
         return display.listed_cases("Most confident errors", columns, rows, len(wrong))
 
 
-def _tables(judged: Choices, basis: str) -> list[Table]:
-    metrics, names, matrix = CLASS_METRICS.values(), judged.classes, judged.confusion
+def _both_kappas(judged: Choices) -> str:
+    if judged.grades is None:
+        return ""
+    weighted, plain = (number(m.estimate(judged).value) for m in (QUADRATIC_KAPPA, CLASS_METRICS["kappa"]))
+    return f" Quadratic kappa is {weighted}, and unweighted kappa {plain}."
+
+
+def _tables(judged: Choices, basis: str, shown: Mapping[str, Metric[Choices]]) -> list[Table]:
+    metrics, names, matrix = shown.values(), judged.classes, judged.confusion
     averaged = set(judged.averaged_classes)
     overall = [
-        {"figure": m.name, basis: display.cell(m.estimate(judged))} for m in metrics if not m.per_class
+        {"figure": in_full(m.name), basis: display.cell(m.estimate(judged))}
+        for m in metrics
+        if not m.per_class
     ]
     per_class = [
         {"class": name, "support": row.sum()}
@@ -136,10 +186,11 @@ def _tables(judged: Choices, basis: str) -> list[Table]:
         for name, row in zip(names, matrix, strict=True)
         if name in averaged
     ]
+    order = np.arange(len(names)) if judged.grades is None else np.argsort(judged.grades)
     made = [
         display.records_table("Metrics", overall),
         display.records_table("Per class", per_class),
-        _confusions(names, matrix),
+        _confusions([names[at] for at in order], matrix[np.ix_(order, order)]),
     ]
     pairs: list[list[Any]] = [list(pair) for pair in judged.confused_pairs]
     if pairs:
@@ -161,25 +212,28 @@ def _confusions(names: Sequence[str], matrix: np.ndarray) -> Table:
     )
 
 
-def _charts(judged: Choices) -> list[Chart]:
-    confidence, accuracy, _ = multiclass.reliability(judged.truth, judged.probabilities)
+def _recalls(judged: Choices) -> Chart:
     recall = {name: CLASS_METRICS["recall"].estimate(judged, name) for name in judged.averaged_classes}
     lowest = sorted(recall, key=lambda name: np.nan_to_num(recall[name].value))[:MOST_CLASSES_DRAWN]
     series = display.intervals("recall", {name: display.cell(recall[name]) for name in lowest})
     alt = f"Recall with its interval; {lowest[0]} is lowest."
-    return [
-        display.forest("Recall per class, lowest first", alt, "recall", [series]),
-        Chart(
-            title="Reliability diagram",
-            alt="Accuracy against confidence. "
-            f"The expected calibration error is {number(CLASS_METRICS['ece'].estimate(judged).value)}.",
-            x_label="confidence",
-            y_label="accuracy",
-            series=[Series(name="model", x=confidence.tolist(), y=accuracy.tolist(), style="marked")],
-            unit_square=True,
-            diagonal=True,
-        ),
-    ]
+    return display.forest("Recall per class, lowest first", alt, "recall", [series])
 
 
-CHOOSING = Question(CLASS_METRICS, ("macro_f1", "accuracy"), METHOD, Chosen)
+def _reliability(judged: Choices) -> Chart:
+    confidence, accuracy, _ = multiclass.reliability(judged.truth, judged.probabilities)
+    return Chart(
+        title="Reliability diagram",
+        alt="Accuracy against confidence. "
+        f"The expected calibration error is {number(CLASS_METRICS['ece'].estimate(judged).value)}.",
+        x_label="confidence",
+        y_label="accuracy",
+        series=[Series(name="model", x=confidence.tolist(), y=accuracy.tolist(), style="marked")],
+        unit_square=True,
+        diagonal=True,
+    )
+
+
+CHOOSING = Question(
+    CLASS_METRICS | by_name(QUADRATIC_KAPPA, TOP5_ACCURACY), ("macro_f1", "accuracy"), METHOD, Chosen
+)

@@ -16,7 +16,7 @@ from visado.plan.rule_spec import Rule
 from visado.plan.validate import require_binary
 from visado.screening.rules import Hits, Scores
 from visado.tasks.classification import logits
-from visado.tasks.classification.choosing import CHOOSING, class_indices, probabilities_of
+from visado.tasks.classification.choosing import CHOOSING, choosing, class_indices, lacking, probabilities_of
 from visado.tasks.classification.probabilities import Probabilities
 from visado.tasks.classification.stored import read_probabilities
 from visado.tasks.flagging import Flagged, Screen, screening
@@ -50,6 +50,21 @@ def _flagged_by_top_class(material: Material) -> Flagged:
 FLAGGING = screening(_flagged_by_top_class)
 
 
+def ignored_classes(model: ModelSpec) -> Iterator[str]:
+    if model.ignore:
+        yield (
+            f"{len(model.ignore)} of the model's {len(model.classes)} classes have no entry, and count in no "
+            f"mean over classes: {some(model.ignore, MOST_NAMED)}. Choosing one wrongly is still an error."
+        )
+
+
+def nearly_one_class(classes: Sequence[str], chosen: np.ndarray) -> str | None:
+    answers = np.bincount(chosen)
+    if answers.max() < NEARLY_ALL * answers.sum():
+        return None
+    return f"answers {classes[answers.argmax()]} on {answers.max()} of {answers.sum()} images"
+
+
 class Classification(Task[Probabilities]):
     name = "classification"
     noun = "classifier"
@@ -69,6 +84,8 @@ class Classification(Task[Probabilities]):
     def validate(self) -> None:
         if len(self.spec.classes) < 2 or not self.gated_classes:
             raise ValueError("a classifier has two classes or more, and not all of them in `ignore`")
+        if self.spec.grades and sorted(self.spec.grades) != sorted(self.spec.classes):
+            raise ValueError(f"`grades` must list each class once: {some(self.spec.classes, MOST_NAMED)}")
 
     def validate_dataset(self, dataset: Dataset) -> None:
         """Numbers may be grades or indexes, and a two-class model's labels may be the dataset's own."""
@@ -83,7 +100,9 @@ class Classification(Task[Probabilities]):
 
     def question(self, asked: Asked) -> Question:
         by_class = set(asked.metrics) & (CHOOSING.metrics.keys() - FLAGGING.metrics.keys())
-        return FLAGGING if asked.has_rule or (asked.dataset.positive and not by_class) else CHOOSING
+        return (
+            FLAGGING if asked.has_rule or (asked.dataset.positive and not by_class) else choosing(self.spec)
+        )
 
     def validate_question(self, asked: Asked) -> None:
         if self.question(asked) is FLAGGING:
@@ -91,17 +110,13 @@ class Classification(Task[Probabilities]):
 
     def why_not(self, metric: str, asked: Asked) -> str | None:
         if metric not in FLAGGING.metrics:
-            return None
+            return lacking(self.spec).get(metric)
         if asked.dataset.positive:
             return "is about flagging an image, not naming its class; give it a gate of its own"
         return f"needs `positive` and `negative` under datasets.{asked.name}"
 
     def limitations(self, outputs: Probabilities, rules: Mapping[str, Rule]) -> Iterator[str]:
-        if ignored := self.spec.ignore:
-            yield (
-                f"{len(ignored)} of the model's {len(self.spec.classes)} classes have no entry, and count in "
-                f"no mean over classes: {some(ignored, MOST_NAMED)}. Choosing one wrongly is still an error."
-            )
+        return ignored_classes(self.spec)
 
     def read_predictions(self, path: Path, cases: Cases, excluded: Collection[str] = ()) -> Probabilities:
         return read_probabilities(path, cases, self.spec, excluded)
@@ -140,10 +155,7 @@ class Classification(Task[Probabilities]):
         return np.abs(reference.values - candidate.values).max(axis=1)
 
     def one_sided(self, outputs: Probabilities) -> str | None:
-        answers = np.bincount(self.gist(outputs))
-        if answers.max() < NEARLY_ALL * answers.sum():
-            return None
-        return f"answers {self.spec.classes[answers.argmax()]} on {answers.max()} of {answers.sum()} images"
+        return nearly_one_class(self.spec.classes, self.gist(outputs))
 
     def confident_errors(self, cases: Cases, outputs: Probabilities) -> tuple[str, np.ndarray]:
         wrong = self.gist(outputs) != class_indices(self.spec.classes, cases)

@@ -1,0 +1,1 @@
+"""A model that gives one quantity for an image."""
