@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from visado.exhibits.parts import Chart, Figure, Interval, Series, Table
+from visado.exhibits.parts import Chart, Exhibits, Figure, Interval, Series, Table
 from visado.stats.estimate import Estimate
 from visado.stats.ranking import roc_points
 
@@ -28,6 +28,15 @@ def records_table(title: str, records: Sequence[Mapping[str, Any]], note: str | 
 
 def figures_table(title: str, figures: Iterable[Figure]) -> Table:
     return records_table(title, [{"figure": figure.name, "value": cell(figure)} for figure in figures])
+
+
+def about_class(name: str | None, exhibits: Exhibits) -> Exhibits:
+    """With the class in every title, where each class has its own."""
+    if name is not None:
+        exhibits.answer = f"{name}: {exhibits.answer}"
+        for part in (*exhibits.tables, *exhibits.charts):
+            part.title = f"{name}: {part.title}"
+    return exhibits
 
 
 def listed_cases(title: str, columns: list[str], rows: Iterable[list[Any]], total: int) -> Table | None:

@@ -107,6 +107,10 @@ class Answers(ABC, Generic[S]):
     def doubts(self) -> np.ndarray:
         """How far each unit's scores are from its truth, from 0 to 1."""
 
+    def ungradable(self, class_name: str | None) -> np.ndarray:
+        """The units whose unknown truth bears on a figure of this class, or of the whole."""
+        return self.material.cohort.ungradable
+
     def errors(self) -> np.ndarray:
         """How wrong each unit is, from 0 to 1."""
         return (self.decisions != self.truth).astype(float)

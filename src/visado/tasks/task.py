@@ -15,6 +15,7 @@ from visado.images.placement import Framing
 from visado.plan.dataset_spec import Dataset
 from visado.plan.model_spec import ModelSpec
 from visado.plan.rule_spec import Rule
+from visado.plan.validate import require_binary
 from visado.stats.metric import Metric
 from visado.tasks.flagging import Screen
 from visado.tasks.outputs import Outputs
@@ -66,13 +67,26 @@ class Task(ABC, Generic[T]):
     @property
     def gated_classes(self) -> tuple[str, ...]:
         """The classes that a per-class figure has an entry for."""
-        return self.spec.classes
+        return tuple(name for name in self.spec.classes if name not in self.spec.ignore)
+
+    @property
+    def screened(self) -> tuple[str | None, ...]:
+        """The classes that are each a screening question. None stands for one about the whole image."""
+        return (None,)
 
     @abstractmethod
     def validate(self) -> None: ...
 
     @abstractmethod
     def validate_dataset(self, dataset: Dataset) -> None: ...
+
+    def validate_sides(self, dataset: Dataset) -> None:
+        if bool(dataset.positive) != bool(dataset.negative):
+            raise ValueError("give both `positive` and `negative`: together they cover every label")
+
+    def validate_screened(self, name: str, dataset: Dataset) -> None:
+        """For a dataset that thresholds are fitted or tuned on."""
+        require_binary(name, dataset)
 
     @abstractmethod
     def validate_rule(self, rule: Rule) -> None: ...

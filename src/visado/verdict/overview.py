@@ -30,7 +30,7 @@ def overview(store: Store, provenance: Provenance) -> Exhibits:
     plan, exhibits, rules = store.plan, Exhibits(), usable_rules(store)
     loaded = [name for name in plan.datasets if store.has(Source(name))]
     rows = []
-    for dataset in (name for name in loaded if plan.datasets[name].is_binary):
+    for dataset in (name for name in loaded if store.cases(name).positive is not None):
         for rule in rules:
             with suppress(VisadoError, UndefinedError):  # A gate that needs it has reported the cause.
                 rows.append(_rule_row(store, dataset, rule))
@@ -38,10 +38,13 @@ def overview(store: Store, provenance: Provenance) -> Exhibits:
         exhibits.tables.append(_thresholds(store, rules))
         exhibits.limitations = [note for rule in rules for note in tau_notes(store, rule)]
     if len(rows) > 1:
-        exhibits.tables.append(display.records_table("Rules side by side", rows, JOINT_FPR))
+        note = JOINT_FPR if "specificity" in rows[0] else None
+        exhibits.tables.append(display.records_table("Rules side by side", rows, note))
     if len({row["dataset"] for row in rows}) > 1:
         by_rule = sorted(rows, key=lambda row: rules.index(row["rule"]))
-        exhibits.charts.append(_cohorts({f"{r['rule']} on {r['dataset']}": r for r in by_rule}, SHOWN[:2]))
+        exhibits.charts.append(
+            _cohorts({f"{r['rule']} on {r['dataset']}": r for r in by_rule}, _shown(store)[:2])
+        )
     _add_rankings(store, loaded, provenance, exhibits)
     return exhibits
 
@@ -60,12 +63,16 @@ def _cells(question: Question, sample: Sample, metrics: Sequence[str]) -> Row:
     return {name: display.cell(question.metrics[name].estimate(sample)) for name in metrics}
 
 
+def _shown(store: Store) -> Sequence[str]:
+    return SHOWN if None in store.task.screened else store.task.questions[0].usual
+
+
 def _rule_row(store: Store, dataset: str, name: str) -> Row:
     question = store.task.question(Asked((), True, True, dataset, store.plan.datasets[dataset]))
     sample = asking.judged_sample(store, dataset, question, store.plan.rules[name], None)
     stands = standing(store, dataset, name)
     basis = stands["basis"] + (", with leakage" if leaks(store, dataset) else "")
-    return {"rule": name, "dataset": dataset, "basis": basis} | _cells(question, sample, SHOWN)
+    return {"rule": name, "dataset": dataset, "basis": basis} | _cells(question, sample, _shown(store))
 
 
 def _thresholds(store: Store, names: list[str]) -> Table:

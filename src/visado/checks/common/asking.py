@@ -53,6 +53,11 @@ def thresholds(store: Store, rule: Rule, reference: str | None = None) -> Thresh
     return Thresholds(fitted.tau[0], fitted.at_floor[0])
 
 
+def tau_for(store: Store, rule: Rule, screen: Screen) -> np.ndarray:
+    """Those of the rule's thresholds that a screen decides by."""
+    return thresholds(store, rule).tau[np.isin(store.task.rule_classes, screen.classes)]
+
+
 @derived
 def folds(store: Store, dataset: str, count: int) -> Folds:
     cohort = views.material(store, Source(dataset), True).cohort
@@ -69,7 +74,7 @@ def answers(store: Store, source: Source, question: Question, rule: Rule | None)
 def judged_units(store: Store, dataset: str, cohort: Cohort) -> np.ndarray:
     """Ungradable units count, as the worst case, unless the dataset leaves them out."""
     leaves_out = store.plan.datasets[dataset].leave_out_ungradable
-    return ~cohort.ungradable if leaves_out else np.ones(len(cohort), bool)
+    return ~cohort.wholly_ungradable if leaves_out else np.ones(len(cohort), bool)
 
 
 @derived

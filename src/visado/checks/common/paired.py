@@ -48,7 +48,7 @@ class Pairing:
     @cached_property
     def samples(self) -> tuple[Sample, Sample]:
         """An ungradable unit counts only where it flips: those on which both agree would dilute a drop."""
-        units = self.judged & (self.flipped | ~self.after.material.cohort.ungradable)
+        units = self.judged & (self.flipped | ~self.after.material.cohort.wholly_ungradable)
         return self.after.paired(self.before, units)
 
     @cached_property
@@ -60,8 +60,8 @@ class Pairing:
         said = f"{count} decisions flip"
         if not self.flipped.any():
             return said
-        counts = np.bincount(self.after.decisions[self.flipped])
-        return f"{said}, {counts.max()} of them to {self.after.name_of(counts.argmax())}"
+        answers, counts = np.unique(self.after.decisions[self.flipped], return_counts=True)
+        return f"{said}, {counts.max()} of them to {self.after.name_of(answers[counts.argmax()])}"
 
 
 class PairedCheck(QuestionCheck):

@@ -3,7 +3,7 @@
 from visado.errors import some
 from visado.plan.rule_spec import Rule
 from visado.plan.schema import Plan
-from visado.plan.validate import require_binary, require_known
+from visado.plan.validate import require_known
 from visado.tasks.registry import task_of
 
 
@@ -11,7 +11,7 @@ def check_rule(rule: Rule, plan: Plan) -> None:
     task = task_of(plan.model)
     if rule.calibrate:
         require_known("dataset", rule.calibrate.on, plan.datasets)
-        require_binary(rule.calibrate.on, plan.datasets[rule.calibrate.on])
+        task.validate_screened(rule.calibrate.on, plan.datasets[rule.calibrate.on])
     if isinstance(rule.tau, dict):
         for name in rule.tau:
             if name in plan.model.ignore:

@@ -139,10 +139,15 @@ def _is_copied(store: Store, name: str, dataset: str) -> bool:
     return False
 
 
-def has_tau_of(store: Store, rule: Rule, other: Rule) -> bool:
-    """Whether a fixed rule has the other's tau, for all classes or for one fitted above the floor."""
+def has_tau_of(store: Store, rule: Rule, other: Rule, class_name: str | None = None) -> bool:
+    """Whether a fixed rule has the other's tau, for all classes or for one fitted above the floor.
+
+    With `class_name`, for that class.
+    """
     if rule.tau is None:
         return False
     theirs = asking.thresholds(store, other)
     same = abs(fixed_tau(rule, store.task.rule_classes) - theirs.tau) < COPIED_TAU
+    if class_name is not None:
+        return bool(same[store.task.rule_classes.index(class_name)])
     return bool(same.all() or (other.calibrate and (same & ~theirs.at_floor).any()))

@@ -61,6 +61,10 @@ class Detection(Task[Detections]):
         """By class: whether it can make an image positive."""
         return np.isin(self.spec.classes, self.rule_classes)
 
+    @property
+    def gated_classes(self) -> tuple[str, ...]:
+        return self.spec.classes  # A landmark's boxes must be in the right place too.
+
     def validate(self) -> None:
         if not self.rule_classes:
             raise ValueError("`ignore` lists every class, so no image could be positive")
