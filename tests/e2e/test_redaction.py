@@ -71,3 +71,10 @@ def test_reasons_are_withheld_where_a_dataset_cannot_be_listed(eyes):
     eyes.plan["datasets"]["unread"]["group"] = "misspelt"
     eyes.plan["datasets"]["eyes"]["exclude"] = {"eyes-eye-0": "as MRN7003"}
     assert opened(eyes).datasets["eyes"].exclude["eyes-eye-0"].startswith("[withheld: datasets.unread")
+
+
+def test_a_group_that_a_pattern_finds_is_masked(project):
+    project.add_counts("MRN7003", group_pattern=r"(MRN\d+)", exclude={"MRN7003-eye-1": "MRN7003 withdrew"})
+    project.plan["datasets"] = {"eyes": project.plan["datasets"]["MRN7003"]}
+    project.plan["gates"]["screening"] = {"rule": "half", "min": {"sensitivity": 0.9}}
+    assert project.run().verdict["datasets"][0]["excluded"] == {"[group] withdrew": 1}

@@ -28,7 +28,7 @@ def run(options: Namespace) -> int:
         if (value := getattr(options, name)) is not None and not (0 < value < 1 and value >= low):
             raise VisadoError(f"--{name} is a share between {low} and 1, not {value:g}")
     plan = open_plan_alone(options.plan, with_data=False)
-    pilot = read_archive(options.pilot, "--pilot")[0] if options.pilot else None
+    pilot = read_archive(options.pilot, "--pilot").evidence if options.pilot else None
     study = Study(dict(map(_expectation, options.expect)), options.prevalence, options.power, pilot)
     print(*sizes(plan, study), sep="\n")
     return 0

@@ -8,6 +8,7 @@ from typing import TypeVar
 from visado.datasets.files import IMAGE_SUFFIXES, id_key, split_suffix
 from visado.datasets.reading import list_dataset
 from visado.datasets.spelling import fold, tidy, trim
+from visado.datasets.subjects import groups_outside_table
 from visado.errors import DataError
 from visado.plan.fields import Section
 from visado.plan.schema import Plan, Statements
@@ -78,8 +79,9 @@ def _masks(plan: Plan, typed: str) -> tuple[Masks, list[str]]:
 
 
 def _private(plan: Plan, name: str) -> Iterator[tuple[str, str]]:
-    listing = list_dataset(name, plan.datasets[name], plan.model.classes)
-    for group in set(listing.groups or ()):
+    dataset = plan.datasets[name]
+    listing = list_dataset(name, dataset, plan.model.classes)
+    for group in {*(listing.groups or ()), *groups_outside_table(dataset, listing.ids)}:
         yield _folded(group), "[group]"
     for image in listing.ids:
         stem = split_suffix(fold(id_key(image)))[0]

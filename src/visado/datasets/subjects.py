@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from visado.datasets.cases import Cases
-from visado.datasets.files import id_key, split_suffix
+from visado.datasets.files import id_key, list_files, split_suffix
 from visado.datasets.sheets import Sheet, naming
 from visado.datasets.spelling import fold
 from visado.errors import DataError, some
@@ -39,6 +39,15 @@ def with_groups(name: str, dataset: Dataset, cases: Cases) -> Cases:
     if lacking := [image for image, group in zip(cases.ids, groups, strict=True) if not group]:
         raise DataError(f"datasets.{name}.{fault} {some(lacking)}. Correct the key, or `exclude` the images.")
     return replace(cases, groups=np.array(groups))
+
+
+def groups_outside_table(dataset: Dataset, ids: Sequence[str]) -> list[str]:
+    """Those of every listed image, excluded ones too, in no particular order."""
+    if dataset.group_dicom is not None and dataset.images is not None:
+        return _dicom_values(
+            [dataset.images / name for name in list_files(dataset.images)], dataset.group_dicom
+        )
+    return [] if dataset.group_pattern is None else groups_in_ids(dataset.group_pattern, ids)
 
 
 def groups_in_ids(pattern: str, ids: Sequence[str]) -> list[str]:

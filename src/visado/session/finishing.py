@@ -1,7 +1,6 @@
 """From what the tests recorded to the whole evidence."""
 
 from contextlib import suppress
-from typing import Any
 
 from visado.checks.common.standing import gather_standing
 from visado.errors import VisadoError
@@ -17,7 +16,7 @@ from visado.verdict.ledger import Ledger
 
 
 def finish(
-    runner: Runner, ledger: Ledger, provenance: Provenance, previous: tuple[Evidence, dict[str, Any]] | None
+    runner: Runner, ledger: Ledger, provenance: Provenance, previous: history.Archived | None
 ) -> Evidence:
     plan, store = runner.plan, runner.store
     for dataset in plan.datasets:
@@ -34,7 +33,7 @@ def finish(
 
         evidence.causes = diagnose(runner, evidence.gates)
     if previous is not None:
-        evidence.history = history.compare(*previous, evidence, plan)
+        evidence.history = history.compare(previous, evidence, store)
     if plan.visado.show_images and not ledger.problems:
         from visado.session.thumbnails import add_thumbnails
 

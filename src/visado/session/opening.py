@@ -12,7 +12,6 @@ from visado.checks.shipped import SHIPPED
 from visado.datasets.redaction import redacted
 from visado.errors import DataError, ModelError, PlanError, VisadoError
 from visado.evidence.archive import Archive
-from visado.evidence.records import Evidence
 from visado.evidence.runner import Runner
 from visado.experiments.entries import refuse_too_many
 from visado.inference.passes import Source
@@ -21,6 +20,7 @@ from visado.plan.functions import file_of
 from visado.plan.load import as_table, read_document
 from visado.plan.schema import Plan
 from visado.session.conflicts import conflicts
+from visado.verdict.history import Archived
 
 DATA_KEYS = {"images", "labels", "predictions", "boxes", "masks"}
 
@@ -64,11 +64,11 @@ def open_runner(plan: Plan, cache: Path, progress: TextIO) -> Runner:
     return runner
 
 
-def read_archive(path: Path, flag: str) -> tuple[Evidence, dict[str, Any]]:
+def read_archive(path: Path, flag: str) -> Archived:
     with Archive(path) as archive:
         if faults := archive.checksum_faults():
             raise VisadoError(f"{flag}: {path} was changed after it was written: {faults[0]}")
-        return archive.evidence(), archive.plan()
+        return Archived(archive.evidence(), archive.plan(), archive.manifest["images"])
 
 
 def _swap_model(document: dict[str, Any], model: Path) -> None:

@@ -2,10 +2,11 @@
 
 import tomllib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from visado.errors import PlanError, some
 from visado.evidence.records import Evidence, History
+from visado.evidence.store import Store
 from visado.exhibits import display
 from visado.exhibits.parts import Table
 from visado.plan.load import Document, redacted_toml
@@ -15,8 +16,14 @@ from visado.plan.terms import NAMED_TABLES, Key, archived_terms, changed
 from visado.verdict.messages import subject
 
 
-def compare(before: Evidence, old_plan: Document, now: Evidence, plan: Plan) -> History:
-    """`old_plan` is as archived."""
+class Archived(NamedTuple):
+    evidence: Evidence
+    plan: Document
+    images: dict[str, list[str]]  # The digests, by dataset.
+
+
+def compare(archived: Archived, now: Evidence, store: Store) -> History:
+    before = archived.evidence
     earlier = {r.key: r for r in before.gates}
     rows: list[list[Any]] = []
     for result in now.gates:
@@ -44,7 +51,12 @@ def compare(before: Evidence, old_plan: Document, now: Evidence, plan: Plan) -> 
         title=before.title,
         started=before.provenance.started if before.provenance else "",
         verdict=before.verdict,
-        weakened=[*_of_plans(old_plan, plan), *_of_inputs(before, now), *lost],
+        weakened=[
+            *_of_plans(archived.plan, store.plan),
+            *_of_inputs(before, now),
+            *_gone(archived, store),
+            *lost,
+        ],
         moved=Table(
             title="How each figure moved",
             columns=["figure", "then", "now", "change", "status then", "status now"],
@@ -103,6 +115,14 @@ def _loosened(name: str, side: str, old: Document, new: Document) -> Iterator[st
                 yield f"{name}: the {word} {limit:g} on {limited} was removed."
             elif sign * current < sign * limit:
                 yield f"{name}: the {word} on {limited} was loosened from {limit} to {current}."
+
+
+def _gone(archived: Archived, store: Store) -> Iterator[str]:
+    """Hard images swapped for easy ones leave every count as it was."""
+    for name, digests in archived.images.items():
+        found = store.known_digests.get(name)
+        if found and store.unseen(name) is None and (gone := set(filter(None, digests)).difference(found)):
+            yield f"Dataset {name} no longer has {len(gone)} of the image files that it had."
 
 
 def _of_inputs(before: Evidence, now: Evidence) -> Iterator[str]:

@@ -68,3 +68,15 @@ def test_an_archived_floor_on_coverage_still_leaves_ungradable_cases_out():
     gates = {name: {"check": "metrics", "dataset": name, "min": {"coverage": 0.9}} for name in ("old", "new")}
     migrated = plan_of_any_format({"datasets": datasets, "gates": gates})["datasets"]
     assert [keys["leave_out_ungradable"] for keys in migrated.values()] == [True, False, False]
+
+
+def test_an_image_swapped_for_another_of_its_label_is_named(project):
+    project.add_classifier(each=5)
+    project.plan["gates"]["quality"] = {"min": {"accuracy": 0.1}}
+    project.run()
+    released = (project.reports / "evidence.zip").rename(project.path / "released.zip")
+    red = project.path / "leaves" / "red"
+    (red / "photo-0.png").write_bytes((red / "photo-1.png").read_bytes())
+    assert project.run(f"--visado-previous={released}").verdict["history"]["weakened"] == [
+        "Dataset leaves no longer has 1 of the image files that it had."
+    ]
