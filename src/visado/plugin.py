@@ -116,6 +116,16 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
         arguments["benchmark"] = own
 
 
+@pytest.hookimpl(wrapper=True, optionalhook=True)
+def pytest_benchmark_group_stats(config: pytest.Config) -> Generator[None, list[Any], list[Any]]:
+    """The report covers a latency gate's timings, so they leave the table unless an option works on it."""
+    groups = yield
+    if any(config.getoption(f"benchmark_{name}") for name in ("compare", "histogram", "cprofile")):
+        return groups
+    kept = ((name, [b for b in group if "visado_gate" not in b["extra_info"]]) for name, group in groups)
+    return [(name, group) for name, group in kept if group]
+
+
 @pytest.fixture
 def gate(request: pytest.FixtureRequest) -> Recorder:
     """Records a figure of a `custom` gate: gate.record("name", "figure", estimate, low, high)."""

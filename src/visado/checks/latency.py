@@ -140,6 +140,7 @@ def _take_timings(runner: Runner, gate: LatencyCheck) -> Timings:
     benchmark = runner.fixture("benchmark")
     if benchmark.disabled:
         raise VisadoError(NO_TIMINGS, NO_TIMINGS)
+    benchmark.extra_info["visado_gate"] = gate.name
     highest = max((QUANTILES.get(name, 0) for name in gate.limited), default=0)
     needed = timings.timings_needed(max(highest, 0.95), runner.plan.visado.confidence)
     rounds = gate.rounds or 2 * needed
