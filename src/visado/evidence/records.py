@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from visado.exhibits.parts import Chart, Exhibits, Figure, Record, Table
+from visado.exhibits.parts import Chart, Exhibits, Figure, Interval, Record, Table
 
 FORMAT = 1
 NO_ACCURACY = "No limit is set on accuracy."  # In `rests_on`, it changes the words of a PASS.
@@ -23,6 +23,8 @@ class Result(Figure):
     method: str = "1.1"  # The versions of its check and of its metric.
     more_cases: int | None = None
     message: str = ""  # One sentence, starting with the gate's name.
+    among: str | None = None  # Its slice in words, such as "grade 1".
+    shortfall: str = ""  # How far it is from passing, or what else holds it back.
 
     @property
     def key(self) -> tuple[str, str, str | None]:
@@ -58,11 +60,45 @@ class CaseFlow(Record):
     ungradable: int
     analysed: int
     groups: int | None = None
+    group_noun: str = "group"  # What a group is, such as "patient".
     unit: str = "image"
     labels: dict[str, int] = Field(default_factory=dict)
     notes: dict[str, int] = Field(default_factory=dict)  # What was unused, repeated or reinterpreted.
     image_rules: dict[str, int] = Field(default_factory=dict)  # Images that each decoding rule touched.
     sha256: str | None = None
+
+
+class RuleUsed(Record):
+    name: str
+    released: bool  # Whether the verdict is about it.
+    in_words: str  # When it flags an image.
+    origin: str  # Where its thresholds come from.
+    tau: dict[str, float]  # As they ship.
+    other_keys: dict[str, int | float]
+    calibrated: bool
+
+
+class Mode(Record):
+    """What choosing a rule would cost, on one dataset."""
+
+    rule: str
+    dataset: str
+    basis: str
+    missed: Interval  # Per 1,000 positives.
+    falsely_flagged: Interval  # Per 1,000 negatives.
+
+
+class Headline(Record):
+    """How well the model does, by a gate that the release rests on."""
+
+    gate: str
+    basis: str | None
+    figures: list[Figure]
+
+
+class Term(Record):
+    label: str
+    meaning: str = ""
 
 
 class ModelFile(Record):
@@ -133,6 +169,10 @@ class Evidence(Record):
     problems: list[str] = Field(default_factory=list)  # Of the run itself: interrupted, cut short.
     confidence: float = 0.95
     seed: int = 42
+    rules: list[RuleUsed] = Field(default_factory=list)
+    modes: list[Mode] = Field(default_factory=list)
+    headlines: list[Headline] = Field(default_factory=list)
+    glossary: dict[str, Term] = Field(default_factory=dict)  # By the name that plans and tables use.
     causes: list[Cause] = Field(default_factory=list)
     datasets: list[CaseFlow] = Field(default_factory=list)
     overview: Exhibits = Field(default_factory=Exhibits)  # Across gates: rules, cohorts, references.

@@ -93,10 +93,11 @@ class Picture(Record):
 class Exhibits(Record):
     """What the report shows of an experiment. It decides nothing."""
 
-    answer: str = ""  # The answer to the check's question, in a sentence or two.
+    answer: str = ""  # What was found, in a sentence or two.
+    conclusion: str = ""  # The plain answer to the check's question. By default it follows from the limits.
     figures: list[Figure] = Field(default_factory=list)
     tables: list[Table] = Field(default_factory=list)
-    charts: list[Chart] = Field(default_factory=list)
+    charts: list[Chart] = Field(default_factory=list)  # The first is in the body of the report.
     worst: Table | None = None  # The most confident errors.
     limitations: list[str] = Field(default_factory=list)
     methods: list[str] = Field(default_factory=list)

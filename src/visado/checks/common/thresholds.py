@@ -24,6 +24,26 @@ def describe_rule(rule: Rule) -> str:
     return "; ".join(parts)
 
 
+def when_it_flags(rule: Rule) -> str:
+    needs = "any class reaches its" if rule.min_classes == 1 else f"{rule.min_classes} classes reach their"
+    count = f", with {rule.min_detections} or more detections in all" if rule.min_detections > 1 else ""
+    area = f" Boxes under {rule.min_area:g} square pixels do not count." if rule.min_area else ""
+    return f"Flags an image when {needs} threshold{count}.{area}"
+
+
+def origin_of_tau(rule: Rule) -> str:
+    if (target := rule.calibrate) is None:
+        return "Thresholds fixed in the plan."
+    aim = {
+        "youden": "for each class's best sum of sensitivity and specificity",
+        "sensitivity": f"to find {100 * (target.min_sensitivity or 0):g}% of positives",
+        "fpr": f"so that each class flags at most {100 * (target.max_fpr or 0):g}% of negatives",
+        "joint_fpr": f"so that the rule flags at most {100 * (target.max_fpr or 0):g}% of negatives",
+    }[target.method]
+    sure = f", with {100 * target.confidence:g}% confidence" if target.confidence else ""
+    return f"Thresholds fitted on {target.on} {aim}{sure}."
+
+
 def calibration_method(rule: Rule) -> list[str]:
     if rule.calibrate is None:
         return []

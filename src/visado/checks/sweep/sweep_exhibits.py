@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from visado.checks.common import asking
-from visado.checks.sweep.points import Point
+from visado.checks.sweep.points import Point, best_of, nested
 from visado.evidence.store import Store
 from visado.exhibits import display
 from visado.exhibits.numbers import number
@@ -15,6 +15,29 @@ from visado.inference.passes import Source
 from visado.stats.ranking import auc, auc_difference, auc_value
 
 DRAWN = ("sensitivity", "specificity", "mcc")
+SLIGHT_GAIN = 0.01  # In MCC.
+CHANGES = {
+    "tau": "another threshold",
+    "min_detections": "asking for more detections",
+    "min_classes": "asking for more classes",
+    "min_area": "filtering by area",
+}
+
+
+def conclusion(
+    varied: dict[str, list[Any]], against: str | None, baseline: Point, points: list[Point]
+) -> str:
+    """By nested cross-validation on both sides: the best of many points always looks like a gain."""
+    change = " or ".join(CHANGES[key] for key in varied).capitalize()
+    over = f", compared with rule {against}" if against else ""
+    before, after = nested([baseline]), nested(points)
+    if before is None or after is None or np.isnan(gain := after["mcc"] - before["mcc"]):
+        return "There are too few cases to tell whether another setting would help."
+    if gain < SLIGHT_GAIN:
+        return f"{change} {'does not help' if gain <= 0 else 'hardly helps'}{over}."
+    was, now = before["sensitivity"], after["sensitivity"]
+    cost = f", but sensitivity falls from {number(was)} to {number(now)}" if now < was else ""
+    return f"{change} helps on these images{over}{cost}. The best setting is {best_of(points).name}."
 
 
 def trade_off(points: list[Point], best: Point) -> Chart:
@@ -91,14 +114,14 @@ def add_score_against_count(store: Store, dataset: str, name: str, exhibits: Exh
     )
     count = cohort.pool(scores.counted(asking.thresholds(store, rule).tau))[graded]
     by_score, by_count = auc(truth, highest, sampling), auc(truth, count, sampling)
-    difference, p = auc_difference(truth, count, highest, sampling)
+    difference, _ = auc_difference(truth, count, highest, sampling)
     rows: list[list[Any]] = [
-        ["highest score", display.cell(by_score), ""],
-        [f"count at the tau of rule {name}", display.cell(by_count), ""],
-        ["count minus highest score", display.cell(difference), p],
+        ["highest score", display.cell(by_score)],
+        [f"count at the tau of rule {name}", display.cell(by_count)],
+        ["count minus highest score", display.cell(difference)],
     ]
-    note = "p is DeLong's. The interval also allows for rare cases that the sample lacks, so it is wider."
-    columns = ["ranked by", "auc", "paired p"]
+    note = "The difference is paired. If its interval holds 0, neither ranking is shown to be better."
+    columns = ["ranked by", "auc"]
     exhibits.tables.append(
         Table(title="AUC by highest score and by count", columns=columns, rows=rows, note=note)
     )
