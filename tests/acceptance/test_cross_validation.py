@@ -31,7 +31,7 @@ def test_folds_agree(
 ) -> None:
     """The MCC is much the same in every fold."""
     fitted = visado_screen.calibrate(visado_rule, visado_folds.training)
-    answers = visado_screen.out_of_fold(visado_rule, fitted, visado_folds)
+    answers = visado_screen.out_of_fold(visado_rule, fitted, visado_folds).of(visado_limit.class_name)
     judged = judged_units(visado_store, answers.material.name, answers.material.cohort)
     mcc = [answers.tally(judged & fold)["mcc"] for fold in visado_folds.held_out]
     assert visado_limit.met_by(float(np.std(mcc, ddof=1)))

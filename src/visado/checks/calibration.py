@@ -62,11 +62,16 @@ class CalibrationCheck(TuningCheck):
 
     def describe(self, store: Store, figures: list[Figure]) -> Exhibits:
         rule, samples = store.plan.rules[self.rule], self._screen(store, self.rule).class_samples
-        wholes = [self._whole_rule(store, name) for name in (self.rule, self.against) if name]
+        wholes = [
+            self._whole_rule(store, name, asked)
+            for name in filter(None, (self.rule, self.against))
+            for asked in store.task.screened
+        ]
         areas = {figure.slice: display.cell(figure) for figure in figures if figure.metric == "class_auc"}
+        shares = (share for asked in store.task.screened for share in self._shares(store, asked))
         rows = [
             {"class": name, "auc": areas.get(name)} | tau | share
-            for name, tau, share in zip(samples, tau_cells(store, rule), self._shares(store), strict=True)
+            for name, tau, share in zip(samples, tau_cells(store, rule), shares, strict=True)
         ]
         for row, name in zip(rows, samples, strict=True) if self.against else ():
             row[f"tau of {self.against}"] = self.taus(store, name)[1]
@@ -86,24 +91,24 @@ class CalibrationCheck(TuningCheck):
     def _screen(self, store: Store, rule: str) -> Screen:
         return asking.screen(store, Source(self.dataset), store.plan.rules[rule])
 
-    def _whole_rule(self, store: Store, name: str) -> dict[str, Any]:
+    def _whole_rule(self, store: Store, name: str, class_name: str | None) -> dict[str, Any]:
         rule = store.plan.rules[name]
-        given = self._screen(store, name).answers(rule, asking.thresholds(store, rule).tau)
+        given = self._screen(store, name).answers(rule, asking.thresholds(store, rule).tau).of(class_name)
         graded = ~given.material.cohort.ungradable
         sample, values = given.sample(graded), given.tally(graded)
         joint_fpr = proportion(sample.flagged[~sample.truth], sample.sampling.select(~sample.truth))
         return {
-            "rule": name,
+            "rule": name if class_name is None else f"{name} for {class_name}",
             "basis": standing(store, self.dataset, name)["basis"],
             **{key: values[key] for key in ("tp", "fp", "fn", "tn")},
             "joint false positive rate": display.cell(joint_fpr),
             **{key: values[key] for key in ("sensitivity", "mcc")},
         }
 
-    def _shares(self, store: Store) -> Iterator[dict[str, Any]]:
+    def _shares(self, store: Store, class_name: str | None) -> Iterator[dict[str, Any]]:
         """Per class: its false positives, and what the rule loses without it."""
-        rule, screen = store.plan.rules[self.rule], self._screen(store, self.rule)
-        cohort, tau = screen.material.cohort, asking.thresholds(store, rule).tau
+        rule, screen = store.plan.rules[self.rule], self._screen(store, self.rule).of(class_name)
+        cohort, tau = screen.material.cohort, asking.tau_for(store, rule, screen)
         graded = ~cohort.ungradable
         whole = screen.answers(rule, tau).tally(graded)
         at_usual, at_tau = (
@@ -112,12 +117,15 @@ class CalibrationCheck(TuningCheck):
         )
         for at, decided in enumerate(screen.scores.decide_without_each(tau, rule)):
             without = screen.deciding(decided).tally(graded)
-            yield {
+            false = {
                 f"false positives at {USUAL_TAU}": at_usual[at],
                 "false positives at tau": at_tau[at],
+            }
+            lost = {
                 "positives lost without it": whole["tp"] - without["tp"],
                 "mcc lost without it": whole["mcc"] - without["mcc"],
             }
+            yield false | lost if class_name is None else false
 
 
 def _in_words(whole: dict[str, Any]) -> str:

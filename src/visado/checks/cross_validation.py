@@ -20,7 +20,6 @@ from visado.plan.fields import Count
 from visado.plan.schema import Plan
 from visado.screening.fitting import Thresholds
 from visado.stats.flag_metrics import Flags
-from visado.tasks import flag_exhibits
 from visado.tasks.flagging import Flagged
 
 SHOWN = ("sensitivity", "specificity", "mcc")
@@ -55,6 +54,8 @@ class CrossValidationCheck(QuestionCheck):
     def slices(self, figure: str, store: Store) -> Sequence[Slice]:
         if figure == "tau_cv":
             return [Slice(class_name=name) for name in store.task.rule_classes]
+        if figure == "mcc_sd":
+            return [Slice(class_name=name) for name in store.task.screened]
         return super().slices(figure, store)
 
     def validate_in(self, plan: Plan) -> None:
@@ -112,15 +113,19 @@ class CrossValidationCheck(QuestionCheck):
 
     def describe(self, store: Store, figures: list[Figure]) -> Exhibits:
         rule, given, pooled = store.plan.rules[self.rule], self.answers(store), self.sample(store)
-        units, folds = self.units(store, None), asking.folds(store, self.dataset, self.folds)
+        folds = asking.folds(store, self.dataset, self.folds)
         spread = {str(f.slice): f for f in figures if f.metric == "tau_cv"}
+        answer, tables = given.summary(pooled, self.standing(store)["basis"], "Out of fold, it")
+        for name in store.task.screened:
+            own, units = (
+                given.of(name),
+                asking.judged_units(store, self.dataset, given.of(name).material.cohort),
+            )
+            by_fold = _fold_table([own.tally(units & fold) for fold in folds.held_out])
+            tables += display.about_class(name, Exhibits(tables=[by_fold])).tables
         exhibits = Exhibits(
-            answer=flag_exhibits.answer(pooled, "Out of fold, it") + _least_stable(spread),
-            tables=[
-                given.metrics_table(pooled, self.standing(store)["basis"]),
-                flag_exhibits.confusion_table(pooled),
-                _fold_table([given.tally(units & fold) for fold in folds.held_out]),
-            ],
+            answer=answer + _least_stable(spread),
+            tables=tables,
             methods=[self.asks(store.plan).method, METHOD, *calibration_method(rule)],
         )
         if rule.calibrate is not None:

@@ -35,6 +35,10 @@ class Flagged(Answers[Flags]):
     def truth(self) -> np.ndarray | None:
         return None if self.material.cases.positive is None else self.material.cohort.truth
 
+    def of(self, class_name: str | None) -> "Flagged":
+        """The answers to one of the task's `screened`."""
+        return self
+
     def sample(self, units: np.ndarray, prevalence: float | None = None) -> Flags:
         return self._sample(~self.decisions, units, prevalence)
 
@@ -89,6 +93,10 @@ class Flagged(Answers[Flags]):
             }
         )
 
+    def summary(self, judged: Flags, basis: str, subject: str) -> tuple[str, list[Table]]:
+        tables = [self.metrics_table(judged, basis), flag_exhibits.confusion_table(judged)]
+        return flag_exhibits.answer(judged, subject), tables
+
     def exhibits(self, judged: Flags, basis: str, case_names: Sequence[str]) -> Exhibits:
         graded = self.sample(~self.material.cohort.ungradable)
         return Exhibits(
@@ -133,6 +141,10 @@ class Screen:
         self._ranked = scores.top if faint is None else np.maximum(scores.top, faint.top)
         self.highest = material.cohort.pool(self._ranked.max(axis=1))
         self._fitted: dict[tuple[Rule, bytes], Thresholds] = {}
+
+    def of(self, class_name: str | None) -> "Screen":
+        """What one of the task's `screened` sees."""
+        return self
 
     def answers(self, rule: Rule, tau: np.ndarray) -> Flagged:
         return self.deciding(self.scores.decide(tau, rule), tau)

@@ -8,12 +8,13 @@ from visado.tasks.classification import logits
 from visado.tasks.classification.classifier import Classification
 from visado.tasks.detection import fields
 from visado.tasks.detection.detector import Detection
+from visado.tasks.multi_label.labeller import MultiLabel
 from visado.tasks.question import Question
 from visado.tasks.raw import Ending, Shape
 from visado.tasks.regression.regressor import Regression
 from visado.tasks.task import Task
 
-TASKS: tuple[type[Task[Any]], ...] = (Detection, Classification, Regression)
+TASKS: tuple[type[Task[Any]], ...] = (Detection, Classification, MultiLabel, Regression)
 
 
 def task_for(output: str | None, name: str | None = None) -> type[Task[Any]]:

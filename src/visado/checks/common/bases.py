@@ -16,7 +16,7 @@ from visado.exhibits.parts import Exhibits, Figure
 from visado.inference.passes import Source
 from visado.plan.rule_spec import Rule
 from visado.plan.schema import Plan
-from visado.plan.validate import require_binary, require_known
+from visado.plan.validate import require_known
 from visado.stats.metric import DROP, Metric, Sample
 from visado.tasks.question import Answers, Asked, Question
 from visado.tasks.registry import task_of
@@ -107,7 +107,7 @@ class QuestionCheck(Check):
         given, sample = self.answers(store), self.sample(store, part.part)
         at = sample.position(part.class_name)
         detail = given.detail(sample, figure, at) if part.part is None else sample.detail(figure, at)
-        ungradable = given.material.cohort.ungradable[self.units(store, part.part)]
+        ungradable = given.ungradable(part.class_name)[self.units(store, part.part)]
         metric = self.metric(figure, store.plan)
         if cut := metric and store.task.cut_behind(metric, self.own_rule(store.plan)):
             detail += f"; {cut}"
@@ -133,7 +133,7 @@ class QuestionCheck(Check):
 def _worst_case(store: Store, gate: QuestionCheck, figure: str, part: Slice) -> Sample | None:
     given, units = gate.answers(store), gate.units(store, part.part)
     judged, metric = gate.sample(store, part.part), gate.metric(figure, store.plan)
-    if metric is None or not given.material.cohort.ungradable[units].any():
+    if metric is None or not given.ungradable(part.class_name)[units].any():
         return judged
     worst: Sample | None = given.worst(judged, units, metric, part.class_name)
     return worst
@@ -159,7 +159,7 @@ class TuningCheck(Check):
         return True
 
     def validate_in(self, plan: Plan) -> None:
-        require_binary(self.dataset, plan.datasets[self.dataset])
+        task_of(plan.model).validate_screened(self.dataset, plan.datasets[self.dataset])
         if self.against is not None:
             require_known("rule", self.against, plan.rules)
 

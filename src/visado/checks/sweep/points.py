@@ -43,9 +43,11 @@ def describe_setting(setting: dict[str, Any]) -> str:
     return ", ".join(f"{key} {describe_tau(value)}" for key, value in setting.items())
 
 
-def try_point(store: Store, dataset: str, setting: dict[str, Any], rule: Rule, count: int) -> Point:
-    tau = asking.thresholds(store, rule).tau
-    screen, per_fold = asking.screen(store, Source(dataset), rule), []
+def try_point(
+    store: Store, dataset: str, setting: dict[str, Any], rule: Rule, count: int, class_name: str | None
+) -> Point:
+    screen, per_fold = asking.screen(store, Source(dataset), rule).of(class_name), []
+    tau = asking.tau_for(store, rule, screen)
     given, units = screen.answers(rule, tau), asking.judged_units(store, dataset, screen.material.cohort)
     with suppress(UndefinedError):
         folds, by_fold = asking.folds(store, dataset, count), [given] * count

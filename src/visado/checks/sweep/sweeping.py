@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import Annotated, Any
 
 import numpy as np
@@ -64,6 +65,9 @@ class SweepCheck(TuningCheck):
     def figures(self, plan: Plan) -> Collection[str]:
         return ["best_mcc", "mcc_gain"]
 
+    def slices(self, figure: str, store: Store) -> Sequence[Slice]:
+        return [Slice(class_name=name) for name in store.task.screened]
+
     def rules(self, plan: Plan) -> list[Rule]:
         return super().rules(plan) + [self.rule_at(setting, plan) for setting in self.settings()]
 
@@ -74,26 +78,37 @@ class SweepCheck(TuningCheck):
         for rule in self.rules(plan):
             check_rule(rule, plan)
 
-    def points(self, store: Store) -> list[Point]:
-        return _try_all(store, self)[0]
+    def points(self, store: Store, class_name: str | None = None) -> list[Point]:
+        return _try_all(store, self, class_name)[0]
 
     def chose(self, store: Store, rule: Rule) -> bool:
+        for name in store.task.screened:
+            with suppress(UndefinedError):  # A class with no best point says nothing of the others.
+                if self._chose(store, rule, name):
+                    return True
+        return False
+
+    def _chose(self, store: Store, rule: Rule, class_name: str | None) -> bool:
         """By the best point's tau, or by its other values where they are not the defaults."""
-        best, chosen = best_of(self.points(store)).rule, {k for k, v in self.varied.items() if len(v) > 1}
+        best, chosen = (
+            best_of(self.points(store, class_name)).rule,
+            {k for k, v in self.varied.items() if len(v) > 1},
+        )
         is_tau_from_here = "tau" in chosen or (best.calibrate and best.calibrate.on == self.dataset)
-        if is_tau_from_here and has_tau_of(store, rule, best):
+        if is_tau_from_here and has_tau_of(store, rule, best, class_name):
             return True
         own, picked = (
             each.model_dump(include=chosen - {"tau"}, exclude_defaults=True) for each in (rule, best)
         )
         return bool(picked) and own == picked
 
-    def baseline(self, store: Store) -> Point:
+    def baseline(self, store: Store, class_name: str | None = None) -> Point:
         """The rule that the best point must beat."""
-        return try_point(store, self.dataset, {}, store.plan.rules[self.against or self.rule], self.folds)
+        rule = store.plan.rules[self.against or self.rule]
+        return try_point(store, self.dataset, {}, rule, self.folds, class_name)
 
     def about(self, store: Store, figure: str, part: Slice) -> About:
-        best, honest = best_of(self.points(store)), self._nested(store)
+        best, honest = best_of(self.points(store, part.class_name)), self._nested(store, part.class_name)
         return {
             "basis": "apparent",
             "doubt": standing(store, self.dataset)["doubt"],
@@ -104,8 +119,19 @@ class SweepCheck(TuningCheck):
         }
 
     def describe(self, store: Store, figures: list[Figure]) -> Exhibits:
-        against, (points, unsupported) = self.against or self.rule, _try_all(store, self)
-        baseline, best, honest = self.baseline(store), best_of(points), self._nested(store)
+        each = [display.about_class(name, self._describe(store, name)) for name in store.task.screened]
+        return Exhibits(
+            answer=" ".join(own.answer for own in each),
+            tables=[table for own in each for table in own.tables],
+            charts=[chart for own in each for chart in own.charts],
+            limitations=list(dict.fromkeys(note for own in each for note in own.limitations)),
+            methods=[METHOD],
+        )
+
+    def _describe(self, store: Store, class_name: str | None) -> Exhibits:
+        against, (points, unsupported) = self.against or self.rule, _try_all(store, self, class_name)
+        baseline, best = self.baseline(store, class_name), best_of(points)
+        honest = self._nested(store, class_name)
         summary = [
             _row(f"rule {against}", baseline.values),
             _row(f"best point: {best.name} (apparent)", best.values),
@@ -124,27 +150,28 @@ class SweepCheck(TuningCheck):
                 *sweep_exhibits.along_one_key(self.varied, points),
             ],
             limitations=unsupported,
-            methods=[METHOD],
         )
+        if class_name is not None:
+            return exhibits
         if "min_area" in self.varied:
             sweep_exhibits.add_by_area(store, self.dataset, points, exhibits)
         else:
             sweep_exhibits.add_score_against_count(store, self.dataset, against, exhibits)
         return exhibits
 
-    def _nested(self, store: Store) -> dict[str, float]:
-        return nested(self.points(store)) or dict.fromkeys(SHOWN, np.nan)
+    def _nested(self, store: Store, class_name: str | None) -> dict[str, float]:
+        return nested(self.points(store, class_name)) or dict.fromkeys(SHOWN, np.nan)
 
 
 @derived
-def _try_all(store: Store, gate: SweepCheck) -> tuple[list[Point], list[str]]:
+def _try_all(store: Store, gate: SweepCheck, class_name: str | None) -> tuple[list[Point], list[str]]:
     """The points in the plan's order, and why the others could not be calibrated."""
     points, unsupported = {}, []
     # By area, since the detections are filtered anew whenever it changes.
     for at, setting in sorted(enumerate(gate.settings()), key=lambda pair: pair[1].get("min_area", 0)):
         try:
             points[at] = try_point(
-                store, gate.dataset, setting, gate.rule_at(setting, store.plan), gate.folds
+                store, gate.dataset, setting, gate.rule_at(setting, store.plan), gate.folds, class_name
             )
         except UndefinedError as error:
             unsupported.append(f"{gate.name}: at {describe_setting(setting)}, {error}.")

@@ -77,10 +77,6 @@ class Classification(Task[Probabilities]):
     def rule_classes(self) -> tuple[str, ...]:
         return (SCREENING_CLASS,)
 
-    @property
-    def gated_classes(self) -> tuple[str, ...]:
-        return tuple(name for name in self.spec.classes if name not in self.spec.ignore)
-
     def validate(self) -> None:
         if len(self.spec.classes) < 2 or not self.gated_classes:
             raise ValueError("a classifier has two classes or more, and not all of them in `ignore`")

@@ -29,9 +29,8 @@ SECOND_SIGMOID = (
     'every score above 0.5. Set output = "probabilities".'
 )
 SIGMOID_EACH = (
-    "The model ends in a sigmoid for each class, so its scores need not sum to 1: it is multi-label, which "
-    "is not supported as a classifier. To judge one of its classes, give `decode` a function that returns "
-    'that score, with two `classes` and output = "probabilities".'
+    "The model ends in a sigmoid for each class, so its scores need not sum to 1: it is multi-label. "
+    'Set task = "multi-label" and output = "probabilities" under [model].'
 )
 
 
@@ -78,7 +77,7 @@ def _why_no_distribution(values: np.ndarray, ending: Ending | None) -> str:
         return "Its softmax does not run over these classes alone. Export it with one that does."
     if ending == "sigmoid":
         return SIGMOID_EACH
-    doubt = " A sigmoid for each class makes a model multi-label, and no classifier."
+    doubt = ' For a sigmoid for each class, set task = "multi-label".'
     return 'For logits, set output = "logits".' + doubt * (ending is None and in_unit_range(values))
 
 
