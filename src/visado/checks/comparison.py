@@ -82,8 +82,9 @@ class ComparisonCheck(PairedCheck):
 
     def about(self, store: Store, figure: str, part: Slice) -> About:
         if figure == SCORE_DIFF:
+            doubt = None if store.task.compares_scores else self._one_sided(store)
             furthest = views.case_names(store, self.dataset)[self.differences(store).argmax()]
-            return {"detail": f"the largest is on case {furthest}"}
+            return {"detail": f"the largest is on case {furthest}", "doubt": doubt}
         if figure == store.task.overlap:
             overlaps, names = _overlaps(store, self), views.case_names(store, self.dataset)
             images, least = int((~np.isnan(overlaps)).sum()), np.nanargmin(overlaps)
@@ -136,11 +137,13 @@ class ComparisonCheck(PairedCheck):
 
     def _one_sided(self, store: Store) -> str | None:
         """With the wrong preprocessing a model gives one answer, and so does a broken copy of it."""
-        if SCORE_DIFF in self.max or self.needs_labels or self.differences(store).max() <= CLOSE_SCORES:
+        scores_tell = SCORE_DIFF in self.max or self.differences(store).max() <= CLOSE_SCORES
+        if self.needs_labels or (scores_tell and store.task.compares_scores):
             return None
         says = store.task.one_sided(store.outputs(Source(self.dataset, self.against)))
         return says and (
-            f"{self.against} {says} and the scores differ, so agreeing with it says little. "
+            f"{self.against} {says}{' and the scores differ' * store.task.compares_scores}, "
+            "so agreeing with it says little. "
             "Check the preprocessing, and use images of every class"
         )
 

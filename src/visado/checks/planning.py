@@ -139,6 +139,8 @@ def _check_dataset(dataset: Dataset, model: ModelSpec) -> None:
             raise ValueError(
                 "stored `predictions` say nothing about the file under [model]; remove one of the two"
             )
+    if dataset.masks is not None and task_of(model).truth_key != "masks":
+        raise ValueError('`masks` are the truth of a segmenter; set task = "segmentation" under [model]')
     task_of(model).validate_dataset(dataset)
 
 

@@ -38,6 +38,18 @@ class TrueBoxes:
 
 
 @dataclass(frozen=True)
+class TrueMasks:
+    digests: list[str]  # The SHA-256 of each case's file. Empty for an ungradable image, which needs none.
+    paths: list[Path | None] = field(default_factory=list)  # Private.
+
+    def of(self, cases: np.ndarray) -> "TrueMasks":
+        return TrueMasks([self.digests[case] for case in cases])
+
+    def content(self) -> list[object]:
+        return [self.digests]
+
+
+@dataclass(frozen=True)
 class Cases:
     """The images of one dataset, in the label file's order, without the excluded ones."""
 
@@ -56,9 +68,14 @@ class Cases:
     notes: dict[str, int] = field(default_factory=dict)  # What was unused, repeated or reinterpreted.
     # Where each class has its own truth: PRESENT, ABSENT or UNKNOWN. One UNKNOWN makes an image ungradable.
     findings: dict[str, np.ndarray] = field(default_factory=dict)
+    masks: TrueMasks | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def has_truth(self) -> bool:
+        return self.labels is not None or self.masks is not None
 
     def note(self, what: str, count: int) -> None:
         """For the case flow, so `what` names no image. Of several files' counts, the highest stands."""
@@ -82,6 +99,7 @@ class Cases:
             ungradable=self.ungradable[cases],
             columns={name: values[cases] for name, values in self.columns.items()},
             boxes=self.boxes and self.boxes.of(cases),
+            masks=self.masks and self.masks.of(cases),
             meanings=self.meanings,
             findings={name: values[cases] for name, values in self.findings.items()},
         )

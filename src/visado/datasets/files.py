@@ -1,5 +1,6 @@
 """The files of a folder, which of them an id names, and opening one as text."""
 
+import hashlib
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -149,6 +150,16 @@ def assign(
             )
         positions.append(at)
     return positions
+
+
+def digest_of(path: Path) -> str:
+    if not path.is_file():  # Reading a pipe would wait for ever.
+        raise DataError(f"{path} is not a file.")
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise DataError(f"{path} cannot be read: {error.strerror}") from None
 
 
 def check_size(path: Path, size: int, limit_mb: int) -> None:

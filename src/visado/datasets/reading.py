@@ -89,7 +89,9 @@ def list_dataset(
         return listings.list_table(dataset.labels, dataset, columns, Vocabulary(map(fold, labels)))
     if columns:
         raise DataError(f"Dataset {name!r} has no `labels` table, so it has no column {some(columns)}.")
-    assert dataset.images is not None  # The plan has one or the other.
+    if dataset.images is None:
+        assert dataset.masks is not None  # The plan has one of the three.
+        return listings.list_folder(dataset.masks)
     if dataset.data is not None:
         return listings.list_split(dataset.images, dataset.data, dataset.split)
     return listings.list_folder(dataset.images)

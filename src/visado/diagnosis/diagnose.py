@@ -93,7 +93,7 @@ def _first_cause(runner: Runner, searches: list[Search]) -> dict[str, Any] | Non
             if found := search.run(bench, with_inputs):
                 return advise(store, search.proving.gate.name, *found).model_dump()
         for search in searches:
-            (outputs,) = bench.outputs(search.dataset, search.proving.cases, [AS_DECLARED])
+            (outputs,) = bench.outputs(search.proving, [AS_DECLARED])
             collapsed = collapse(search.proving, outputs) if outputs else None
             if cause := _together(collapsed, layers[search].at_fault()):
                 return cause.model_dump()

@@ -8,6 +8,7 @@ from functools import cache
 import numpy as np
 
 from visado.diagnosis.hybrids import Hybrids, Tensors
+from visado.diagnosis.keeping import Keep, keeping
 from visado.diagnosis.search import TO_PROVE, Search
 from visado.diagnosis.trials import Trials
 from visado.evidence.records import Cause
@@ -41,7 +42,10 @@ class Sample:
         self.trials, self._model = trials, model
         self.feeds: list[Tensors] = []
         self._framings = []
-        for pixels in runner.pixels(trials.gate.dataset, trials.cases):
+        self._keeps: list[Keep] = []
+        keeper, cases = keeping(runner, trials), trials.cases.tolist()
+        for case, pixels in zip(cases, runner.pixels(trials.gate.dataset, cases), strict=True):
+            self._keeps.append(keeper(case, pixels))
             resized, framing = model.fit(pixels)
             self.feeds.append(model.feeds(model.tensor(resized)))
             self._framings.append(framing)
@@ -52,12 +56,13 @@ class Sample:
         answers = [Answer(list(raw.values()), list(raw)) for raw in raws]
         if (batch := model.port.shape[0] or 1) > 1:  # It was filled up with copies.
             answers = [answer.part(slice(1), batch) for answer in answers]
-        results = list(map(model.decode, answers, self._framings))
+        decoded = map(model.decode, answers, self._framings)
+        results = [keep(model, result) for keep, result in zip(self._keeps, decoded, strict=True)]
         outputs = model.task.collect(results, np.array([each.original_size for each in self._framings]))
         return outputs.renamed(model.spec.classes, self.trials.task.spec.classes)
 
     def flips(self, outputs: Outputs) -> int:
-        return int((self.trials.decisions(outputs) != self.trials.wanted).sum())
+        return int(self.trials.flips(outputs).sum())
 
     def harm(self, outputs: Outputs) -> float:
         return float(self.trials.errors(outputs).mean())

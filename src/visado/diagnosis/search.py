@@ -52,7 +52,7 @@ class Search:
         assert model.preprocess
         finalists = self._promising(bench, remedies.of_inputs(model.preprocess)) if with_inputs else []
         finalists += [*self._store.task.remedies(), *self._reordering(bench)]
-        broken, *tried = bench.outputs(self.dataset, self.proving.cases, [AS_DECLARED, *finalists])
+        broken, *tried = bench.outputs(self.proving, [AS_DECLARED, *finalists])
         restored = [
             Restored(remedy, self.proving.fine_errors(outputs), self.proving.errors(outputs), shown_by)
             for remedy, outputs in zip(finalists, tried, strict=True)
@@ -62,7 +62,7 @@ class Search:
 
     def _promising(self, bench: Bench, tried: Sequence[Remedy]) -> list[Remedy]:
         sample = self.choosing
-        broken, *found = bench.outputs(self.dataset, sample.cases, [AS_DECLARED, *tried])
+        broken, *found = bench.outputs(sample, [AS_DECLARED, *tried])
         if broken is None:
             return []
         errors = {at: sample.fine_errors(outputs).sum() for at, outputs in enumerate(found) if outputs}
@@ -75,7 +75,7 @@ class Search:
     def _reordering(self, bench: Bench) -> list[Remedy]:
         if self._store.has(source := Source(self.dataset)):
             return likeliest_order(self.ordering, self._store.outputs(source).of(self.ordering.cases))
-        (outputs,) = bench.outputs(self.dataset, self.choosing.cases, [AS_DECLARED])
+        (outputs,) = bench.outputs(self.choosing, [AS_DECLARED])
         return likeliest_order(self.choosing, outputs) if outputs else []
 
 

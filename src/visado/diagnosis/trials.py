@@ -59,6 +59,10 @@ class Trials:
         assert wanted is not None
         return wanted
 
+    def flips(self, outputs: Outputs) -> np.ndarray:
+        assert self.reference is not None
+        return self._answers(outputs).flips(self._answers(self.reference))
+
     def errors(self, outputs: Outputs) -> np.ndarray:
         """One number in 0..1 per image, of the kind that the gate is about."""
         if self.reference is not None:

@@ -24,12 +24,14 @@ from visado.inference.engine import Engine
 from visado.inference.jobs import Describe, Predict
 from visado.inference.passes import UNSEEN, Pass, Source
 from visado.inference.progress import Progress
+from visado.inference.tallying import Tallying, TallyingPass
 from visado.models.machine import cpu_kind, keep_opencv_serial
 from visado.models.runtimes import NotLoaded
 from visado.models.sources import predictor_on
 from visado.plan.model_spec import ModelSpec
 from visado.plan.schema import Plan
 from visado.tasks.outputs import Outputs
+from visado.tasks.tallier import Tallier
 from visado.versions import release
 
 IMAGE_REPLACED = "An image file was replaced during the run."
@@ -103,13 +105,12 @@ class Runner:
     def recall(self, source: Source) -> bool:
         """Whether its outputs are in the store, once any that need no image have been put there."""
         if source not in self.store.known_outputs:
-            name = source.dataset
             with self._failing_once(source):
-                predictor = predictor_on(self.plan_on(name), name, source.reference)
-                outputs = predictor.recall(self.cases(name), self.plan.datasets[name].exclude)
-            if outputs is not None:
-                self.store.known_outputs[source] = self._in_class_order(source, outputs)
+                self.store.known_outputs |= self._recalled(source)
         return source in self.store.known_outputs
+
+    def tallier(self, dataset: str) -> Tallier | None:
+        return self.store.task.tallier(self.plan.datasets[dataset], self.cases(dataset))
 
     def observe(self, kind: type[Observed], take: Callable[[], Observed], *subject: str) -> Observed:
         if not self.store.holds(kind, *subject):
@@ -202,6 +203,22 @@ class Runner:
             raise
         return with_groups(name, dataset, cases)
 
+    def _recalled(self, source: Source) -> dict[Source, Outputs]:
+        name, cases = source.dataset, self.cases(source.dataset)
+        if (tallier := self.tallier(name)) is None:
+            predictor = predictor_on(self.plan_on(name), name, source.reference)
+            outputs = predictor.recall(cases, self.plan.datasets[name].exclude)
+            return {} if outputs is None else {source: self._in_class_order(source, outputs)}
+        if cases.paths is not None:  # Stored results join the pass, where a model's are at hand too.
+            return {}
+        return Tallying(self.plan, [source], tallier, self._engine.cache).without_images(len(cases))
+
+    def _new_pass(self, plan: Plan, dataset: str, sources: list[Source], fingerprints: bool) -> Pass:
+        if (tallier := self.tallier(dataset)) is None:
+            return Pass(plan, self._paths(dataset), sources, fingerprints)
+        tallying = Tallying(plan, sources, tallier, self._engine.cache)
+        return TallyingPass(tallying, self._paths(dataset), fingerprints)
+
     def _paths(self, dataset: str) -> list[Path]:
         paths = self.cases(dataset).paths
         assert paths is not None
@@ -245,7 +262,7 @@ class Runner:
     ) -> Pass:
         is_plain = sample is None and not any(source.perturbation for source in sources)
         plan = self.plan_on(dataset) if is_plain else self.plan
-        work, store = Pass(plan, self._paths(dataset), sources, fingerprints), self.store
+        work, store = self._new_pass(plan, dataset, sources, fingerprints), self.store
         cases = views.sampled(store, dataset, sample)
 
         def outputs() -> dict[Source, Outputs]:

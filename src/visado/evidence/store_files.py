@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from pydantic_core import to_json
 
-from visado.datasets.cases import CORNERS, Cases, TrueBoxes
+from visado.datasets.cases import CORNERS, Cases, TrueBoxes, TrueMasks
 from visado.datasets.grids import EXACT_FLOATS
 from visado.evidence import migrations
 from visado.evidence.archive import Archive
@@ -89,6 +89,7 @@ def _cases_csv(cases: Cases, digests: list[str] | None) -> Iterator[bytes]:
         "case": range(len(cases)),
         "row": cases.rows.tolist(),
         "sha256": digests,
+        "mask_sha256": cases.masks and cases.masks.digests,
         "label": text(cases.labels),
         "positive": None if cases.positive is None else cases.positive.astype(int).tolist(),
         "ungradable": cases.ungradable.astype(int).tolist(),
@@ -124,6 +125,7 @@ def _read_cases(table: pd.DataFrame, entry: Mapping[str, Any], read: Read) -> Ca
         groups=text("group") if "group" in table else None,
         columns={name: text(f"by {name}") for name in entry["columns"]},
         boxes=boxes,
+        masks=TrueMasks(table["mask_sha256"].tolist()) if "mask_sha256" in table else None,
         excluded=entry["excluded"],
         meanings=entry.get("meanings", {}),
         notes=entry.get("notes", {}),

@@ -8,6 +8,8 @@ import numpy as np
 
 from visado.images.depth import looked_up, to_8_bits, white_of
 
+Perturbation = tuple[str, float]  # Name and strength.
+
 _WARP_SIDE = 32_766  # the longest side that OpenCV 4 can rotate
 _JPEG_BLOCK = 65_488  # the longest side a JPEG can have, cut to whole 16-pixel blocks
 
@@ -27,16 +29,32 @@ def _flip_vertical(pixels: np.ndarray, _strength: float, _seed: int) -> np.ndarr
     return _cv2().flip(pixels, 0)
 
 
+def _turning(pixels: np.ndarray, degrees: float) -> np.ndarray:
+    height, width = pixels.shape[:2]
+    return _cv2().getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), degrees, 1)
+
+
+def _turning_back(pixels: np.ndarray, degrees: float) -> np.ndarray:
+    """For scipy, in which rows come before columns."""
+    return _cv2().invertAffineTransform(_turning(pixels, degrees))[::-1, [1, 0, 2]]
+
+
+def _rotated_mask(mask: np.ndarray, degrees: float, outside: int) -> np.ndarray:
+    from scipy.ndimage import affine_transform
+
+    return affine_transform(mask, _turning_back(mask, degrees), order=0, mode="grid-constant", cval=outside)
+
+
 def _rotation(pixels: np.ndarray, degrees: float, _seed: int) -> np.ndarray:
     cv2 = _cv2()
     height, width = pixels.shape[:2]
-    matrix = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), degrees, 1)
+    matrix = _turning(pixels, degrees)
     # Repeating the edge keeps a black surround black, and gives a full frame no black corners.
     if max(height, width) <= _WARP_SIDE:
         return cv2.warpAffine(pixels, matrix, (width, height), borderMode=cv2.BORDER_REPLICATE)
     from scipy.ndimage import affine_transform
 
-    back = cv2.invertAffineTransform(matrix)[::-1, [1, 0, 2]]  # rows come before columns in scipy
+    back = _turning_back(pixels, degrees)
     return cv2.merge([affine_transform(plane, back, order=1, mode="nearest") for plane in cv2.split(pixels)])
 
 
@@ -113,12 +131,15 @@ class _Perturbation:
     unit: str
     valid: tuple[float, float]
     defaults: tuple[float, ...]
+    move: Callable[[np.ndarray, float, int], np.ndarray] | None = (
+        None  # Does to a mask what it does to pixels.
+    )
 
 
 _TABLE = {
-    "flip_horizontal": _Perturbation(_flip_horizontal, "flipped", (1, 1), (1,)),
-    "flip_vertical": _Perturbation(_flip_vertical, "flipped", (1, 1), (1,)),
-    "rotation": _Perturbation(_rotation, "degrees anticlockwise", (-180, 180), (-10, 5, 10)),
+    "flip_horizontal": _Perturbation(_flip_horizontal, "flipped", (1, 1), (1,), _flip_horizontal),
+    "flip_vertical": _Perturbation(_flip_vertical, "flipped", (1, 1), (1,), _flip_vertical),
+    "rotation": _Perturbation(_rotation, "degrees anticlockwise", (-180, 180), (-10, 5, 10), _rotated_mask),
     "brightness": _Perturbation(_brightness, "brightness factor", (0, 4), (0.8, 1.2)),
     "contrast": _Perturbation(_contrast, "contrast factor", (0, 4), (0.8, 1.2)),
     "blur": _Perturbation(_blur, "sigma, % of the shorter side", (0, 5), (0.2, 0.4)),
@@ -137,3 +158,9 @@ RANGES: dict[str, tuple[float, float]] = {name: row.valid for name, row in _TABL
 def perturb(pixels: np.ndarray, name: str, strength: float, seed: int) -> np.ndarray:
     """A changed copy of RGB `pixels`, of the same shape and type. Only `noise` uses the seed."""
     return _TABLE[name].apply(pixels, strength, seed)
+
+
+def moved(mask: np.ndarray, name: str, strength: float, outside: int) -> np.ndarray:
+    """An image's mask, where the perturbation takes its pixels. What it brings into view is `outside`."""
+    move = _TABLE[name].move
+    return mask if move is None else move(mask, strength, outside)

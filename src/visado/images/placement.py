@@ -1,5 +1,6 @@
 """Where an image lands in a model's input, and the way back."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -48,21 +49,44 @@ class Framing(NamedTuple):
 
     def mask_to_original(self, mask: np.ndarray, unseen: int) -> np.ndarray:
         """A map of the whole input, at any resolution, on the original's pixels, by the nearest cell."""
-        at, (origin, scale), cells, seen = self.placement, self._origin_and_scale(), [], []
-        for axis, (start, length) in enumerate([(at.left, at.width), (at.top, at.height)]):
-            side, count = self.input_size[1 - axis], mask.shape[1 - axis]
-            centres = (np.arange(self.original_size[axis]) + 0.5 - origin[axis]) / scale[axis] + start
-            seen.append((centres >= max(start, 0)) & (centres < min(start + length, side)))
-            cells.append((centres * count / side).astype(int).clip(0, count - 1))
-        original = mask[cells[1]][:, cells[0]]
-        original[~seen[1]] = original[:, ~seen[0]] = unseen
+        (rows, seen_rows), (columns, seen_columns) = self._cells(mask.shape)
+        original = mask[rows.astype(int)][:, columns.astype(int)]
+        original[~seen_rows] = original[:, ~seen_columns] = unseen
         return original
+
+    def scores_to_original(self, scores: np.ndarray, unseen: float) -> np.ndarray:
+        """Likewise for a map of float32, bilinearly between the cells' centres."""
+        (rows, seen_rows), (columns, seen_columns) = self._cells(scores.shape)
+        original = _between_rows(np.ascontiguousarray(_between_rows(scores.T, columns - 0.5).T), rows - 0.5)
+        original[~seen_rows] = original[:, ~seen_columns] = unseen
+        return original
+
+    def _cells(self, shape: tuple[int, ...]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For the original's rows, then its columns: where each lies in a map, and whether it was shown.
+
+        None lies past the centre of the last cell that shows the image, so padding never bleeds in.
+        """
+        at, (origin, scale) = self.placement, self._origin_and_scale()
+        for axis, start, length in [(1, at.top, at.height), (0, at.left, at.width)]:
+            side, count = self.input_size[1 - axis], shape[1 - axis]
+            centres = (np.arange(self.original_size[axis]) + 0.5 - origin[axis]) / scale[axis] + start
+            first, last = max(start, 0), min(start + length, side)
+            inside = first * count // side + 0.5, -(-last * count // side) - 0.5
+            yield (centres * count / side).clip(*inside), (centres >= first) & (centres < last)
 
     def _origin_and_scale(self) -> tuple[np.ndarray, np.ndarray]:
         if self.region is None:
             raise refusal(UNKNOWN_REGION)
         first, last = np.reshape(self.region, (2, 2))
         return first, (last - first) / (self.placement.width, self.placement.height)
+
+
+def _between_rows(values: np.ndarray, places: np.ndarray) -> np.ndarray:
+    before = places.astype(int)
+    found = np.diff(values, axis=0, append=values[-1:])[before]
+    found *= (places - before).astype(np.float32)[:, None]
+    found += values[before]
+    return found
 
 
 def frame(preprocess: Preprocess, input_size: tuple[int, int], image_size: tuple[int, int]) -> Framing:

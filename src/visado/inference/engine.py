@@ -54,7 +54,13 @@ class Engine:
         return [cache.trouble for cache in (self.cache, self.inputs) if cache and cache.trouble]
 
     def run(
-        self, title: str, paths: Sequence[Path], order: Sequence[int], jobs: Sequence[Job], bits: int | None
+        self,
+        title: str,
+        paths: Sequence[Path],
+        order: Sequence[int],
+        jobs: Sequence[Job],
+        bits: int | None,
+        reduce: Callable[[Done], Done] = lambda done: done,
     ) -> Generator[Done, None, None]:
         """Yield the cases of `order` in turn. Unreadable images are named together, at the end."""
         unreadable = []
@@ -62,7 +68,7 @@ class Engine:
             for cache in filter(None, [self.cache, self.inputs]):
                 stack.enter_context(closing(cache))
             cluster = stack.enter_context(closing(self._connect())) if self._scheduler else None
-            work = self._worker(paths, jobs, stack.enter_context(closing(Models())), cluster, bits)
+            work = self._worker(paths, jobs, stack.enter_context(closing(Models())), cluster, bits, reduce)
             threads = cluster.slots if cluster else usable_cores()
             pool = ThreadPoolExecutor(threads)
             stack.callback(pool.shutdown, cancel_futures=True)
@@ -91,6 +97,7 @@ class Engine:
         models: Models,
         cluster: Cluster | None,
         bits: int | None,
+        reduce: Callable[[Done], Done],
     ) -> Callable[[int], Done | str]:
         jobs: list[Job] = [Describe(), *asked]
         keys = [job.key(cluster.cpu_kind if cluster else cpu_kind()) for job in jobs]
@@ -117,7 +124,7 @@ class Engine:
         def work(case: int) -> Done | str:
             try:
                 with room_for_file(paths[case]):
-                    return complete(case)
+                    return reduce(complete(case))
             except (NotLoaded, DepthUnknown):
                 raise
             except DataError as error:

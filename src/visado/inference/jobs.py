@@ -14,7 +14,7 @@ import numpy as np
 from visado.errors import ModelError
 from visado.images.decoding import Image, decode
 from visado.images.fingerprints import fingerprint
-from visado.images.perturbations import perturb
+from visado.images.perturbations import Perturbation, perturb
 from visado.inference.budget import room_for_pixels
 from visado.inference.cache import Cache, content_key
 from visado.models.formats import format_of
@@ -29,8 +29,6 @@ from visado.versions import code_hash, version_of
 PIXEL_LIBRARIES = ("simplejpeg", "cv2", "PIL", "pyvips", "_libvips", "pydicom")
 DICOM_DECODERS = ("gdcm", "jpeg_ls", "pylibjpeg", "libjpeg", "openjpeg", "rle")  # pydicom takes any it finds
 MODEL_CHANGED = "A model file changed during the run. Run again once it is complete."
-
-Perturbation = tuple[str, float]  # Name and strength.
 
 
 class ImageFacts(NamedTuple):
@@ -151,7 +149,7 @@ class Predict:
         # Or the cache would keep one file's outputs for another.
         if not self.as_run.code and model.files() != self._files:
             raise ModelError(MODEL_CHANGED, MODEL_CHANGED)
-        return result.tobytes()
+        return self.task.pack(result)
 
     def _open(self) -> Predictor:
         """Where images take turns, each may have every core."""

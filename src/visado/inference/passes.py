@@ -48,7 +48,7 @@ class Pass:
     ) -> None:
         jobs: list[Job] = [*self._jobs.values(), *([Fingerprint()] if self.fingerprints else [])]
         next_look, computed = FIRST_LOOK, engine.computed
-        with closing(engine.run(title, self._paths, order.tolist(), jobs, bits)) as results:
+        with closing(engine.run(title, self._paths, order.tolist(), jobs, bits, self._reduce)) as results:
             for count, done in enumerate(results, 1):
                 self._add(done)
                 # While the cache answers, going on costs less than looking.
@@ -67,6 +67,13 @@ class Pass:
     def forget_outputs(self) -> None:
         self._results.clear()
 
+    def _reduce(self, done: Done) -> Done:
+        """What is kept of an image's results. It runs on the engine's threads."""
+        return done
+
+    def _read(self, source: Source, value: bytes) -> np.ndarray:
+        return self._jobs[source].read(value)
+
     def _add(self, done: Done) -> None:
         described = Describe().read(done.description)
         self.digests[done.case] = done.digest
@@ -75,7 +82,7 @@ class Pass:
         self.image_rules += described.rules
         if misnamed(self._paths[done.case], described.format):
             self.image_rules.append("read by content, against its extension")
-        for (source, job), value in zip(self._jobs.items(), done.results, strict=False):
-            self._results[source][done.case] = job.read(value)
+        for (source, results), value in zip(self._results.items(), done.results, strict=False):
+            results[done.case] = self._read(source, value)
         if self.fingerprints:
             self.fingerprints[done.case] = Fingerprint().read(done.results[-1])

@@ -17,8 +17,10 @@ from visado.models.endings import endings
 from visado.models.formats import format_of
 from visado.models.runtimes import Port, cannot
 from visado.plan.functions import file_of
-from visado.plan.model_spec import ModelSpec, Output, Preprocess
+from visado.plan.model_spec import NOT_SUPPORTED, ModelSpec, Output, Preprocess
 from visado.tasks.raw import Ending
+
+UNSUPPORTED = {"segment": "instance masks", "pose": "keypoints", "obb": "oriented boxes"}
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class ModelInfo:
     size: tuple[int, int] | None = None  # Height and width: the graph's, or else the exporter's.
     preprocess: Preprocess | None = None  # What the exporter is known to expect. Only ever a suggestion.
     endings: Mapping[str, Ending] = field(default_factory=dict)  # By output, where the graph shows it.
+    unsupported: str | None = None  # What its exporter says that it gives, if visado cannot judge that.
 
     @property
     def size_bytes(self) -> int:
@@ -71,6 +74,8 @@ def complete(spec: ModelSpec) -> ModelSpec:
         if spec.classes and spec.output:
             return spec  # The plan stands on its own. The file is refused when it is run.
         raise
+    if not (spec.decode or spec.fields):
+        require_supported(info)
     known: dict[str, Any] = {"classes": info.classes, "output": info.output, "box_units": info.box_units}
     if spec.decode:  # The file's layout is not that of what the function returns.
         known = {"classes": info.classes}
@@ -82,6 +87,12 @@ def complete(spec: ModelSpec) -> ModelSpec:
             implied["channels"] = "grey"
         update["preprocess"] = steps.model_copy(update=implied)
     return spec.model_copy(update=update)
+
+
+def require_supported(info: ModelInfo) -> None:
+    if info.unsupported:
+        reason = f"gives {info.unsupported}, by its metadata. {NOT_SUPPORTED}"
+        raise ModelError(f"{info.files[0]} {reason}", public=f"The model {reason}")
 
 
 def _stamp(file: Path) -> tuple[int, ...]:
@@ -154,6 +165,7 @@ def _read_info(path: Path, _version: tuple[int, ...]) -> ModelInfo:
         size=size,
         preprocess=_usual_preprocess(tags, size),
         endings=ends,
+        unsupported=UNSUPPORTED.get(str(tags.get("task"))) if tags.get("author") == "Ultralytics" else None,
     )
 
 

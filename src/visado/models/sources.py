@@ -1,12 +1,12 @@
 """The predictor that a plan's keys name."""
 
-import hashlib
 from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
 
 from visado.datasets.cases import Cases
+from visado.datasets.files import digest_of, list_files
 from visado.errors import refusal
 from visado.models.pipeline import Model
 from visado.models.predictor import Predictor
@@ -24,8 +24,8 @@ class StoredPredictions(Predictor):
         return [self.files(), self.task.spec.model_dump(mode="json")]
 
     def files(self) -> list[str]:
-        with self._path.open("rb") as file:
-            return [hashlib.file_digest(file, "sha256").hexdigest()]
+        names = list_files(self._path) if self._path.is_dir() else [""]
+        return [digest_of(self._path / name) for name in names]
 
     def predict(self, pixels: np.ndarray) -> np.ndarray:
         raise refusal("Stored predictions cannot answer for another image. Give the model's `path`.")
@@ -41,9 +41,10 @@ def open_model(spec: ModelSpec, threads: int = 1) -> Predictor:
 
 def predictor_on(plan: Plan, dataset: str, reference: str | None) -> Predictor:
     """The candidate, or a reference."""
-    stored = (
-        plan.datasets[dataset].predictions if reference is None else plan.references[reference].predictions
-    )
-    if stored is None:
-        return open_model(plan.spec(reference))
-    return StoredPredictions(plan.spec(reference), stored[dataset] if isinstance(stored, dict) else stored)
+    spec, stored = plan.spec(reference), stored_on(plan, dataset, reference)
+    return open_model(spec) if stored is None else StoredPredictions(spec, stored)
+
+
+def stored_on(plan: Plan, dataset: str, reference: str | None) -> Path | None:
+    stored = (plan.datasets[dataset] if reference is None else plan.references[reference]).predictions
+    return stored[dataset] if isinstance(stored, dict) else stored

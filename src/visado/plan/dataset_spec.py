@@ -56,6 +56,12 @@ class Dataset(Section):
     """What the numbers in YOLO labels stand for. Default: a list beside them, or the model's classes."""
     box_points: Literal["polygon", "keypoints"] | None = None
     """What the long lines of YOLO labels hold, where the files leave doubt."""
+    masks: Location | None = None
+    """For a segmenter: a folder of images of class indexes, named like the images."""
+    mask_suffix: Annotated[str, Field(min_length=1)] | None = None
+    """What a mask's name adds to its image's, such as "_mask"."""
+    void: Annotated[int, Field(ge=0, lt=2**16, strict=True)] | None = None
+    """The value in a mask of pixels that are not judged, such as 255."""
     complete_results: bool = False
     """Declares that the model ran on every image, so that one with no COCO result has no detection."""
     bit_depth: Annotated[int, Field(ge=8, le=16, strict=True)] | None = None
@@ -90,7 +96,8 @@ class Dataset(Section):
         if any(path and path.is_file() and yaml_files(path) for path in (self.images, self.labels)):
             raise ValueError("a data.yaml belongs under `data`, in place of `images` and `labels`")
         needs = {"split": "data", "separator": "labels", "box_classes": "boxes", "box_points": "boxes"}
-        for key, source in (needs | {"complete_results": "boxes"}).items():
+        needs |= {"complete_results": "boxes", "mask_suffix": "masks", "void": "masks"}
+        for key, source in needs.items():
             if getattr(self, key) and getattr(self, source) is None:
                 raise ValueError(f"`{key}` describes `{source}`, which is missing")
         return self
@@ -116,7 +123,7 @@ class Dataset(Section):
             raise ValueError("give `images` or `predictions`; a training set may be only `labels`, its ids")
         if self.leave_out_ungradable and not self.ungradable:
             raise ValueError("`leave_out_ungradable` needs `ungradable`, the labels to leave out")
-        if self.images is None and self.labels is None:
+        if self.images is None and self.labels is None and self.masks is None:
             raise ValueError("`predictions` need `labels` or `images`, which say what must be present")
         if bool(self.positive) != bool(self.negative):
             raise ValueError("give both `positive` and `negative`: together they cover every label")

@@ -1,5 +1,6 @@
 """The keys of [model] and of a reference."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -8,6 +9,8 @@ from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
 from visado.plan.class_names import ClassNames
 from visado.plan.fields import REDACTED, Count, Fraction, Label, Location, Number, Section
 from visado.plan.functions import Function, ModelLocation, function_name
+
+NOT_SUPPORTED = "Instance masks, pose and oriented boxes are not supported."
 
 Output = Literal[
     "yolo-end2end",
@@ -20,6 +23,7 @@ Output = Literal[
     "detections",
     "logits",
     "probabilities",
+    "labels",
     "value",
 ]
 TaskName = Literal["classification", "detection", "multi-label", "regression", "segmentation"]
@@ -43,6 +47,14 @@ ProviderOptions = dict[
 def _thrice(value: Any) -> Any:
     values = value if isinstance(value, list | tuple) else [value]
     return values * 3 if len(values) == 1 else values
+
+
+def _supported(task: Any) -> Any:
+    if isinstance(task, str) and re.search(
+        "instance|panoptic|pose|keypoint|obb|oriented|rotated", task.lower()
+    ):
+        raise ValueError(f"{NOT_SUPPORTED} For one class at each pixel, the task is 'segmentation'")
+    return task
 
 
 def _one_or_three(kind: Any) -> BeforeValidator:
@@ -89,7 +101,7 @@ def _check_columns(named: list[str]) -> None:
 class ModelSpec(Section):
     path: ModelLocation | None = None
     """An .onnx, .ort, .tflite or .pt2 file, or "file.py:name". Left out when datasets bring predictions."""
-    task: TaskName | None = None
+    task: Annotated[TaskName, BeforeValidator(_supported)] | None = None
     """What the model is for. Default: what `output` says."""
     output: Output | None = None
     """The layout of the output. Default: what the file's metadata says."""

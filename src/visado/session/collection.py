@@ -68,6 +68,6 @@ def data_folders(plan: Plan) -> set[Path]:
     return {
         path.resolve()
         for dataset in plan.datasets.values()
-        for path in (dataset.images, dataset.boxes)
+        for path in (dataset.images, dataset.boxes, dataset.masks)
         if path
     }

@@ -1,4 +1,4 @@
-"""Thumbnails of the worst errors, with their boxes. They are made only with show_images."""
+"""Thumbnails of the worst errors, with what the model marks. They are made only with show_images."""
 
 from visado.checks.explanations.overlay import thumbnail, to_jpeg
 from visado.evidence import views
@@ -6,6 +6,7 @@ from visado.evidence.records import Experiment
 from visado.evidence.runner import Runner
 from visado.exhibits.parts import Picture
 from visado.inference.passes import Source
+from visado.inference.tallying import results_again
 
 PER_GATE = 4
 MOST_IN_ALL = 24
@@ -25,11 +26,14 @@ def add_thumbnails(runner: Runner, experiments: list[Experiment]) -> None:
             small = thumbnail(pixels)
             if store.has(source := Source(part.dataset)):
                 store.task.draw(small, len(small) / len(pixels), store.outputs(source), case)
-            said = (
+            said = [
                 f"{column} {cell}"
                 for column, cell in zip(part.worst.columns, row, strict=True)
                 if isinstance(cell, str) and cell
-            )
+            ]
+            if tallier := runner.tallier(part.dataset):
+                result = results_again(store.plan, source, tallier)(case, pixels)
+                said.append(tallier.draw(small, case, result))
             store.pictures.setdefault(part.gate, []).append(
                 Picture(caption=", ".join(said), jpeg=to_jpeg(small))
             )

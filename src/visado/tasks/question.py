@@ -11,7 +11,7 @@ import numpy as np
 from visado.datasets.cases import Cases
 from visado.datasets.cohort import Cohort
 from visado.errors import DataError
-from visado.exhibits.parts import Exhibits
+from visado.exhibits.parts import Exhibits, Table
 from visado.plan.dataset_spec import Dataset
 from visado.plan.model_spec import ModelSpec
 from visado.stats.estimate import Sampling
@@ -118,6 +118,19 @@ class Answers(ABC, Generic[S]):
     def paired(self, reference: Self, units: np.ndarray) -> tuple[S, S]:
         """The reference's sample and this one, with one truth: the worst for a drop."""
         return reference.sample(units), self.sample(units)
+
+    def flips(self, before: Self) -> np.ndarray:
+        """The units that it decides otherwise than these answers do."""
+        return before.decisions != self.decisions
+
+    def flips_in_words(self, before: Self) -> str:
+        """What most of them are like. There is one or more."""
+        answers, counts = np.unique(self.decisions[self.flips(before)], return_counts=True)
+        return f"{counts.max()} of them to {self.name_of(answers[counts.argmax()])}"
+
+    def list_flips(self, before: Self, case_names: Sequence[str]) -> Table | None:
+        """Where the names of two decisions would not say what changed."""
+        return None
 
     def at_best(self, unseen: np.ndarray) -> Self | None:
         """As if these units were decided rightly. None where nothing follows from that."""

@@ -21,6 +21,7 @@ from visado.tasks.flagging import Screen
 from visado.tasks.outputs import Outputs
 from visado.tasks.question import Asked, Material, Question
 from visado.tasks.raw import Raw, Shape
+from visado.tasks.tallier import Tallier
 
 T = TypeVar("T", bound=Outputs)
 
@@ -49,6 +50,8 @@ class Task(ABC, Generic[T]):
     needs_rule: ClassVar[bool] = False  # It decides nothing without a threshold.
     needs_classes: ClassVar[bool] = True
     scores_are_fractions: ClassVar[bool] = True  # Its scores, and so their differences, lie within 0 to 1.
+    compares_scores: ClassVar[bool] = True  # False where `differences` sees only what was decided.
+    truth_key: ClassVar[str] = "labels"  # The key of a dataset that its figures need.
     labels_name_classes: ClassVar[bool] = True
     has_class_scores: ClassVar[bool] = False  # One output holds a score for each class, as Grad-CAM needs.
     export_limits: ClassVar[Mapping[str, float]] = {}  # Ceilings that `compare` sets beside the flip rate.
@@ -117,8 +120,13 @@ class Task(ABC, Generic[T]):
         """Each case's kind, by which cases are counted and fairly sampled. There are few kinds."""
         return cases.labels
 
-    @abstractmethod
-    def read_predictions(self, path: Path, cases: Cases, excluded: Collection[str] = ()) -> T: ...
+    def read_predictions(self, path: Path, cases: Cases, excluded: Collection[str] = ()) -> T:
+        """Only a task with a `tallier`, which reads them instead, may leave this out."""
+        raise NotImplementedError
+
+    def tallier(self, dataset: Dataset, cases: Cases) -> Tallier | None:
+        """Where results are too large to keep. `blank` and `collect` then deal in its tallies."""
+        return None
 
     # From raw outputs to results. Each raises a ModelError on outputs that are not what the plan says.
 
@@ -132,6 +140,10 @@ class Task(ABC, Generic[T]):
     def accept(self, result: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         """The finite numbers that a user's `predict` gave for an image of this size, as a result."""
         raise refusal(f"`predict` is not supported for a {self.noun}. Remove the key.")
+
+    def pack(self, result: np.ndarray) -> bytes:
+        """For the cache, and for a cluster."""
+        return result.tobytes()
 
     @abstractmethod
     def blank(self) -> np.ndarray:

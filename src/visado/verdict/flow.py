@@ -58,7 +58,7 @@ def _content_hash(store: Store, name: str) -> str:
     ]
     parts += [cases.meanings] if cases.meanings else []
     records = [outputs for source, outputs in store.known_outputs.items() if source.dataset == name]
-    for record in filter(None, [cases.boxes, *records]):
+    for record in filter(None, [cases.boxes, cases.masks, *records]):
         parts += record.content()
     digest = hashlib.sha256(json.dumps(store.known_digests.get(name)).encode())
     for part in parts:

@@ -31,7 +31,10 @@ each_metric = pytest.mark.parametrize(
 
 
 def example(kind):
-    """Its `SPEC`, `DATASET`, `cases(images)`, and `raw(case, right)`: a synthetic model's output."""
+    """Its `SPEC`, `DATASET`, `cases(images)`, and `raw(case, right)`: a synthetic model's output.
+
+    A task with a tallier also has `tally(case, result)`, beside the truth and the right result.
+    """
     return import_module(f"task_examples.{kind.name.replace('-', '_')}")
 
 
@@ -39,6 +42,8 @@ def outputs_of(kind, wrong_every):
     kit, task = example(kind), task_of(example(kind).SPEC)
     is_right = [not wrong_every or case % wrong_every for case in range(IMAGES)]
     results = [task.decode(kit.raw(case, bool(right)), FRAMING, list) for case, right in enumerate(is_right)]
+    if hasattr(kit, "tally"):
+        results = [kit.tally(case, result) for case, result in enumerate(results)]
     return task.collect(results, np.full((IMAGES, 2), 32))
 
 

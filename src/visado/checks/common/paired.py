@@ -37,9 +37,9 @@ class Pairing:
     judged: np.ndarray
     can_flip: bool = True
 
-    @property
+    @cached_property
     def flipped(self) -> np.ndarray:
-        return self.before.decisions != self.after.decisions
+        return self.after.flips(self.before)
 
     @property
     def sampling(self) -> Sampling:
@@ -60,8 +60,7 @@ class Pairing:
         said = f"{count} decisions flip"
         if not self.flipped.any():
             return said
-        answers, counts = np.unique(self.after.decisions[self.flipped], return_counts=True)
-        return f"{said}, {counts.max()} of them to {self.after.name_of(answers[counts.argmax()])}"
+        return f"{said}, {self.after.flips_in_words(self.before)}"
 
 
 class PairedCheck(QuestionCheck):
@@ -77,10 +76,10 @@ class PairedCheck(QuestionCheck):
         return [FLIP_RATE, *drops] if question.can_flip else drops
 
     def gather(self, runner: Runner) -> None:
-        if self.needs_labels:
-            require_labels(self.dataset, runner.cases(self.dataset))
-        if runner.cases(self.dataset).labels is not None:
+        if runner.cases(self.dataset).has_truth:
             super().gather(runner)
+        elif self.needs_labels:
+            require_labels(self.dataset, runner.cases(self.dataset))
         elif self.needs_outputs:
             self.load_outputs(runner)
 
@@ -98,7 +97,7 @@ class PairedCheck(QuestionCheck):
     def shown(self, store: Store) -> Collection[str]:
         """Without a truth there are no drops."""
         question, cases = self.asks(store.plan), store.cases(self.dataset)
-        has_truth = (cases.positive if question.by_group else cases.labels) is not None
+        has_truth = cases.positive is not None if question.by_group else cases.has_truth
         return [name for name in super().shown(store) if has_truth or not name.endswith(DROP)]
 
 
@@ -126,6 +125,8 @@ def flipped_cases(pairing: Pairing, names: list[str]) -> Table | None:
     before, after, material = pairing.before, pairing.after, pairing.after.material
     if not pairing.can_flip:
         return _moved_cases(pairing, names)
+    if own := after.list_flips(before, names):
+        return own
     graded = ~material.cohort.ungradable & (after.truth is not None)
     newly_wrong, newly_right = (graded & (each.decisions == after.truth) for each in (before, after))
     missed = newly_wrong & after.missed()
