@@ -11,6 +11,10 @@ from visado.errors import VisadoError
 from visado.versions import release
 
 INTERRUPTED = 2  # As in pytest.
+COMMANDS = {
+    module.__name__.rpartition(".")[2]: module
+    for module in (run, init, size, lock, compare, verify, figures, schema)
+}
 
 
 class Parser(argparse.ArgumentParser):
@@ -23,10 +27,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = Parser(prog="visado", description="Release gate for ONNX vision models.")
     parser.add_argument("--version", action="version", version=release())
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (run, init, size, lock, compare, verify, figures, schema):
-        command = commands.add_parser(
-            module.__name__.rpartition(".")[2], help=module.__doc__, description=module.__doc__
-        )
+    for name, module in COMMANDS.items():
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(run=module.run)
     options = parser.parse_args(arguments)
