@@ -12,9 +12,10 @@ from visado.tasks.multi_label.labeller import MultiLabel
 from visado.tasks.question import Question
 from visado.tasks.raw import Ending, Shape
 from visado.tasks.regression.regressor import Regression
+from visado.tasks.segmentation.segmenter import Segmentation
 from visado.tasks.task import Task
 
-TASKS: tuple[type[Task[Any]], ...] = (Detection, Classification, MultiLabel, Regression)
+TASKS: tuple[type[Task[Any]], ...] = (Detection, Classification, MultiLabel, Regression, Segmentation)
 
 
 def task_for(output: str | None, name: str | None = None) -> type[Task[Any]]:

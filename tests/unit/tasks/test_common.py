@@ -17,7 +17,7 @@ from visado.tasks.question import Material
 from visado.tasks.registry import TASKS, task_of
 
 IMAGES = 60
-FRAMING = Framing((32, 32), (32, 32), Placement(32, 32))
+FRAMING = Framing((32, 32), (32, 32), Placement(32, 32), (0, 0, 32, 32))
 QUESTIONS = [(task, question) for task in TASKS for question in task.questions]
 METRICS = [(task, question, metric) for task, question in QUESTIONS for metric in question.metrics.values()]
 
