@@ -4,6 +4,7 @@ from scipy import special
 
 from benchmarks.false_passes.population import Population, figures_of
 from visado.stats.flag_metrics import FLAG_METRICS, Flags
+from visado.stats.likelihood import RATIOS
 
 
 def draw(chance, share, separation, blind, lost, prevalence=None):
@@ -19,7 +20,7 @@ def draw(chance, share, separation, blind, lost, prevalence=None):
 
 
 POPULATION = Population(
-    figures_of(FLAG_METRICS),
+    figures_of({name: metric for name, metric in FLAG_METRICS.items() if name not in RATIOS}),
     draw,
     {
         "ordinary": {"share": 0.5, "separation": 2.5, "blind": 0.03, "lost": 0.05},

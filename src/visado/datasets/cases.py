@@ -1,5 +1,6 @@
 """A dataset's images and their truth, as arrays. `case` always indexes its `Cases`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -84,6 +85,22 @@ class Cases:
 
     def classes_of(self, label: str) -> list[str]:
         return self.meanings.get(label, [label])
+
+    def class_indices(self, classes: Sequence[str]) -> np.ndarray:
+        """The class of each image's label as an index, or -1 where it has no single one."""
+        index = {name: at for at, name in enumerate(classes)}
+        labels = [""] * len(self) if self.labels is None else self.labels.tolist()
+        meant = {label: self.classes_of(label) for label in set(labels)}
+        return np.array([index.get(meant[x][0], -1) if len(meant[x]) == 1 else -1 for x in labels])
+
+    def sizes(self, among: np.ndarray) -> dict[str, int]:
+        """How many images, groups and positives a mask holds, as columns of a table."""
+        sizes = {"images": int(among.sum())}
+        if self.groups is not None:
+            sizes["groups"] = len(np.unique(self.groups[among]))
+        if self.positive is not None and not self.findings:
+            sizes["positive images"] = int(self.positive[among].sum())
+        return sizes
 
     def is_label_column(self, column: str) -> bool:
         return self.labels is not None and np.array_equal(self.columns[column], self.labels)

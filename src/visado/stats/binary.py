@@ -9,7 +9,7 @@ from visado.stats.estimate import UNDEFINED, Estimate, Sampling, bounded, ratio
 from visado.stats.proportions import PROPORTION_METHOD, paired_drop, proportion
 
 METRICS = ("sensitivity", "specificity", "ppv", "npv", "accuracy", "f1", "mcc", "youden_j")
-_TP, _FP, _FN, _TN = range(4)
+TP, FP, FN, TN = range(4)
 F1_METHOD = f"2J / (1 + J) at the bounds of J = tp / (tp + fp + fn), which has {PROPORTION_METHOD}"
 
 
@@ -21,7 +21,7 @@ class Counts(NamedTuple):
 
 
 def count(truth: np.ndarray, predicted: np.ndarray) -> Counts:
-    return Counts(*np.bincount(_cells(truth, predicted), minlength=4).tolist())
+    return Counts(*np.bincount(cells_of(truth, predicted), minlength=4).tolist())
 
 
 def values(counts: Counts, prevalence: float | None = None) -> dict[str, float]:
@@ -56,9 +56,9 @@ def estimates(
             "accuracy": proportion(correct, sampling),
             "f1": f1_from_jaccard(point["f1"], correct_among(truth | predicted)),
         }
-    draws = resample(_cells(truth, predicted)[:, None], 4, truth, sampling)
-    worse = [_metrics(draws.plus(cell), prevalence) for cell in (_FP, _FN)]
-    better = [_metrics(draws.plus(cell), prevalence) for cell in (_TP, _TN)]
+    draws = resample(cells_of(truth, predicted)[:, None], 4, truth, sampling)
+    worse = [_metrics(draws.plus(cell), prevalence) for cell in (FP, FN)]
+    better = [_metrics(draws.plus(cell), prevalence) for cell in (TP, TN)]
     for name in set(METRICS) - set(found):
         lows, highs = [drawn[name] for drawn in worse], [drawn[name] for drawn in better]
         found[name] = interval(point[name], lows, highs, sampling.confidence)
@@ -95,7 +95,7 @@ def _resampled_drops(
 ) -> dict[str, Estimate]:
     before, after = values(count(truth, reference)), values(count(truth, candidate))
     point = {name: before[name] - after[name] for name in ("ppv", "npv", "f1", "mcc", "youden_j")}
-    tallies = np.column_stack([_cells(truth, reference), 4 + _cells(truth, candidate)])
+    tallies = np.column_stack([cells_of(truth, reference), 4 + cells_of(truth, candidate)])
     draws = resample(tallies, 8, truth, sampling)
 
     def drops_with(reference_cell: int, candidate_cell: int) -> dict[str, np.ndarray]:
@@ -103,15 +103,15 @@ def _resampled_drops(
         first, second = _metrics(totals[:4]), _metrics(totals[4:])
         return {name: first[name] - second[name] for name in point}
 
-    gains = [drops_with(_FN, _TP), drops_with(_FP, _TN)]
-    losses = [drops_with(_TP, _FN), drops_with(_TN, _FP)]
+    gains = [drops_with(FN, TP), drops_with(FP, TN)]
+    losses = [drops_with(TP, FN), drops_with(TN, FP)]
     return {
         name: interval(drop, [x[name] for x in gains], [x[name] for x in losses], sampling.confidence)
         for name, drop in point.items()
     }
 
 
-def _cells(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+def cells_of(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     """Each case's position in `Counts`."""
     return 2 * np.logical_not(predicted) + np.logical_not(truth)
 

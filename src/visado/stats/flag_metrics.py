@@ -1,11 +1,12 @@
 """The metrics of screening: each unit is flagged or cleared."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 
-from visado.stats import binary, ranking
+from visado.stats import binary, likelihood, ranking, samples
 from visado.stats.bootstrap import BOOTSTRAP_METHOD, PAIRED_BOOTSTRAP_METHOD
 from visado.stats.metric import Estimates, Metric, Sample, Support, by_name
 from visado.stats.proportions import PAIRED_METHOD, PROPORTION_METHOD
@@ -69,6 +70,25 @@ def _auc_drop(reference: Flags, candidate: Flags) -> Estimates:
     return {("auc", None): drop}
 
 
+def _ratios(sample: Flags) -> Estimates:
+    found = likelihood.likelihood_ratios(sample.truth, sample.flagged, sample.sampling)
+    return {(name, None): estimate for name, estimate in found.items()}
+
+
+def _squared_errors(sample: Flags) -> np.ndarray:
+    return np.square(sample.score - sample.truth)
+
+
+def _brier(sample: Flags) -> Estimates:
+    return {("brier", None): samples.mean(_squared_errors(sample), sample.sampling, (0, 1))}
+
+
+def _brier_drop(reference: Flags, candidate: Flags) -> Estimates:
+    rises = _squared_errors(candidate) - _squared_errors(reference)
+    return {("brier", None): samples.mean(rises, candidate.sampling, (-1, 1))}
+
+
+_ratio = partial(Metric, intervals=_ratios, bounds=(0, math.inf), method=likelihood.RATIO_METHOD)
 _counted = partial(Metric, intervals=_of_counts, drops=_drops_of_counts, version=2)
 _share = partial(_counted, method=PROPORTION_METHOD, drop_method=PAIRED_METHOD)
 _drawn = partial(_counted, method=BOOTSTRAP_METHOD, drop_method=PAIRED_BOOTSTRAP_METHOD)
@@ -85,5 +105,20 @@ FLAG_METRICS = by_name(
     _drawn("f1", "F1 score", method=binary.F1_METHOD + _RESTATED),
     _drawn("mcc", "Matthews correlation coefficient", bounds=(-1, 1)),
     _drawn("youden_j", "Youden's J", bounds=(-1, 1)),
+    _ratio("lr_positive", "Positive likelihood ratio"),
+    _ratio("lr_negative", "Negative likelihood ratio", higher_is_better=False),
     _ranked("auc", "Area under the ROC curve", _auc, _auc_drop),
+)
+
+# Only where the score is the probability that the unit is positive.
+BRIER = Metric(
+    "brier",
+    "Brier score",
+    _brier,
+    _brier_drop,
+    higher_is_better=False,
+    reads="values",
+    drop_needs_truth=True,
+    method=samples.MEAN_METHOD,
+    drop_method=f"on the paired differences, {samples.MEAN_METHOD}",
 )

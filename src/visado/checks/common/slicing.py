@@ -137,13 +137,7 @@ class SlicedCheck(QuestionCheck):
 
     def _size(self, store: Store, part: str | None) -> dict[str, int]:
         cases = store.cases(self.dataset)
-        own = _crossed([cases.columns[column] for column in self.columns()]) == part
-        size = {"images": int(own.sum())}
-        if cases.groups is not None:
-            size["groups"] = len(np.unique(cases.groups[own]))
-        if cases.positive is not None and not cases.findings:
-            size["positive images"] = int(cases.positive[own].sum())
-        return size
+        return cases.sizes(_crossed([cases.columns[column] for column in self.columns()]) == part)
 
 
 def _crossed(columns: Sequence[np.ndarray]) -> np.ndarray:

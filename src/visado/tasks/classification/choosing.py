@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from visado.datasets.cases import Cases
 from visado.datasets.spelling import as_number
 from visado.errors import DataError, some
 from visado.exhibits import display
@@ -29,14 +28,6 @@ MOST_CLASSES_IN_A_MATRIX = 100
 def probabilities_of(material: Material) -> np.ndarray:
     assert isinstance(material.outputs, Probabilities)
     return material.outputs.values
-
-
-def class_indices(classes: Sequence[str], cases: Cases) -> np.ndarray:
-    """The class of each image's label as an index, or -1 where it has no single one."""
-    index = {name: at for at, name in enumerate(classes)}
-    labels = [""] * len(cases) if cases.labels is None else cases.labels.tolist()
-    meant = {label: cases.classes_of(label) for label in set(labels)}
-    return np.array([index.get(meant[label][0], -1) if len(meant[label]) == 1 else -1 for label in labels])
 
 
 def grade_order(model: ModelSpec) -> np.ndarray | None:
@@ -84,7 +75,7 @@ class Chosen(Answers[Choices]):
     def _labelled(self) -> np.ndarray:
         material = self.material
         labels = require_labels(material.name, material.cases)
-        indices = class_indices(material.model.classes, material.cases)
+        indices = material.cases.class_indices(material.model.classes)
         if open_ended := sorted(set(labels[(indices < 0) & ~material.cases.ungradable].tolist())):
             reason = (
                 f"datasets.{material.name}: the label {some(open_ended)} does not say which class an image "

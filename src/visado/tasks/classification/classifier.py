@@ -16,7 +16,7 @@ from visado.plan.rule_spec import Rule
 from visado.plan.validate import require_binary
 from visado.screening.rules import Hits, Scores
 from visado.tasks.classification import logits
-from visado.tasks.classification.choosing import CHOOSING, choosing, class_indices, lacking, probabilities_of
+from visado.tasks.classification.choosing import CHOOSING, choosing, lacking, probabilities_of
 from visado.tasks.classification.probabilities import Probabilities
 from visado.tasks.classification.stored import read_probabilities
 from visado.tasks.flagging import Flagged, Screen, screening
@@ -154,7 +154,7 @@ class Classification(Task[Probabilities]):
         return nearly_one_class(self.spec.classes, self.gist(outputs))
 
     def confident_errors(self, cases: Cases, outputs: Probabilities) -> tuple[str, np.ndarray]:
-        wrong = self.gist(outputs) != class_indices(self.spec.classes, cases)
+        wrong = self.gist(outputs) != cases.class_indices(self.spec.classes)
         return "Confident error", outputs.values.max(axis=1) * wrong
 
     def remedies(self) -> list[Remedy]:
@@ -168,7 +168,7 @@ class Classification(Task[Probabilities]):
     def class_pairs(
         self, outputs: Probabilities, reference: Probabilities | None, cases: Cases
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        meant = class_indices(self.spec.classes, cases) if reference is None else self.gist(reference)
+        meant = cases.class_indices(self.spec.classes) if reference is None else self.gist(reference)
         yield self.gist(outputs)[meant >= 0], meant[meant >= 0]
 
     def gist(self, outputs: Probabilities) -> np.ndarray:
