@@ -13,7 +13,7 @@ from visado.checks.common.thresholds import calibration_method, tau_cells, tau_n
 from visado.evidence.store import Store
 from visado.exhibits import display
 from visado.exhibits.numbers import number
-from visado.exhibits.parts import Exhibits, Figure
+from visado.exhibits.parts import Exhibits, Figure, Interval
 from visado.inference.passes import Source
 from visado.plan.schema import Plan
 from visado.stats.metric import Support
@@ -79,6 +79,7 @@ class CalibrationCheck(TuningCheck):
         alt = "One ROC curve per class; the table gives the areas."
         return Exhibits(
             answer=" ".join(map(_in_words, wholes)),
+            conclusion=_compared(*wholes) if self.against and len(wholes) == 2 else _best_class(areas),
             tables=[
                 display.records_table(f"Per class ({wholes[0]['basis']})", rows),
                 display.records_table("The whole rule", wholes, "On the gradable cases."),
@@ -126,6 +127,24 @@ class CalibrationCheck(TuningCheck):
                 "mcc lost without it": whole["mcc"] - without["mcc"],
             }
             yield false | lost if class_name is None else false
+
+
+def _compared(own: dict[str, Any], other: dict[str, Any]) -> str:
+    def change(key: str) -> str:
+        more = own[key] - other[key]
+        return f"{abs(more):,} {'more' if more > 0 else 'fewer'}" if more else "as many"
+
+    return (
+        f"Compared with {other['rule']}, rule {own['rule']} flags {change('fp')} negatives "
+        f"and misses {change('fn')} positives."
+    )
+
+
+def _best_class(areas: dict[str | None, Interval]) -> str:
+    known = {name: area.estimate for name, area in areas.items() if area.estimate is not None}
+    if not known:
+        return "No class tells positives from negatives."
+    return f"The class that best tells positives from negatives is {max(known, key=known.__getitem__)}."
 
 
 def _in_words(whole: dict[str, Any]) -> str:

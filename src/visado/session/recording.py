@@ -73,7 +73,7 @@ class Recording:
             report.longrepr = SAME_CAUSE if str(error) in self._errors_shown else str(error)
             self._errors_shown.add(str(error))
         elif report.failed and missed and entry:
-            report.longrepr = messages.with_detail(missed[0])
+            report.longrepr = messages.with_detail(missed[0], self.store.plan.gates[entry.gate].requirement)
         if report.failed and entry and not missed:
             self.ledger.errors[entry.gate] = error.public if isinstance(error, VisadoError) else CRASHED
         return report

@@ -12,6 +12,8 @@ from visado.stats.flag_metrics import FLAG_METRICS, Flags
 from visado.stats.proportions import proportion
 from visado.tasks.question import Material
 
+MOST_THRESHOLDS_MARKED = 4
+
 
 def _values(sample: Flags) -> dict[str, float]:
     return {name: metric.estimate(sample).value for name, metric in FLAG_METRICS.items()}
@@ -24,12 +26,16 @@ def span(scores: np.ndarray) -> tuple[float, float]:
     return scores.min(), scores.max() + (scores.min() == scores.max())
 
 
-def answer(judged: Flags, subject: str = "It") -> str:
-    tp, fp, fn, tn = judged.confusion
+def answer(graded: Flags, judged: Flags, subject: str = "It") -> str:
+    """Positives and negatives are those of the labels, as in the case flow."""
+    tp, fp, fn, tn = graded.confusion
+    said = f"{subject} finds {tp:,} of {tp + fn:,} positives and clears {tn:,} of {tn + fp:,} negatives."
+    if not (ungradable := len(judged.truth) - len(graded.truth)):
+        return said
     values = {name: number(value) for name, value in _values(judged).items()}
     return (
-        f"{subject} finds {tp} of {tp + fn} positives (sensitivity {values['sensitivity']}) and clears "
-        f"{tn} of {tn + fp} negatives (specificity {values['specificity']}). MCC is {values['mcc']}."
+        f"{said} With the {ungradable:,} ungradable counted as wrong, "
+        f"sensitivity is {values['sensitivity']} and specificity {values['specificity']}."
     )
 
 
@@ -44,14 +50,16 @@ def metrics_table(views: Mapping[str, tuple[Flags, Flags]]) -> Table:
     note = (
         None
         if prevalence is None
-        else f"ppv, npv, accuracy, f1 and mcc are restated for a prevalence of {prevalence:.4g}."
+        else f"ppv, npv, accuracy, f1 and mcc are restated for a prevalence of {prevalence:g}."
     )
     return display.records_table("Metrics", rows, note)
 
 
-def confusion_table(judged: Flags) -> Table:
-    counts = judged.confusion
+def confusion_table(graded: Flags, judged: Flags) -> Table:
+    counts, worst = graded.confusion, judged.confusion
     rows: list[list[Any]] = [["positive", counts.tp, counts.fn], ["negative", counts.fp, counts.tn]]
+    if worst != counts:
+        rows.append(["ungradable, counted as wrong", worst.fp - counts.fp, worst.fn - counts.fn])
     return Table(title="Confusion matrix", columns=["truth", "flagged", "cleared"], rows=rows, matrix=True)
 
 
@@ -77,15 +85,25 @@ def per_label_table(material: Material, decisions: np.ndarray) -> Table:
     )
 
 
-def charts(graded: Flags, judged: Flags) -> list[Chart]:
-    truth, scores, values = graded.truth, graded.score, _values(judged)
+def _threshold_marks(tau: Mapping[str, float]) -> dict[str, float]:
+    if len(distinct := set(tau.values())) == 1:
+        return {f"threshold {number(value)}": value for value in distinct}
+    if len(tau) <= MOST_THRESHOLDS_MARKED:
+        return {f"threshold of {name}": value for name, value in tau.items()}
+    return {"lowest threshold": min(distinct), "highest threshold": max(distinct)}
+
+
+def charts(graded: Flags, judged: Flags, tau: Mapping[str, float] | None) -> list[Chart]:
+    """The curve, its area and the rule's point are all of the gradable cases."""
+    truth, scores, values = graded.truth, graded.score, _values(graded)
+    which = "" if len(judged.truth) == len(truth) else " of the gradable cases only,"
     point = Series(name="this rule", x=[1 - values["specificity"]], y=[values["sensitivity"]], style="points")
     area = number(FLAG_METRICS["auc"].estimate(graded).value)
     edges = np.linspace(*span(scores), 21)
     return [
         display.roc_chart(
             "ROC by highest score",
-            f"ROC curve with an area of {area}, and the rule's operating point.",
+            f"ROC curve{which} with an area of {area}, and the rule's operating point.",
             [display.roc("highest score", truth, scores), point],
         ),
         Chart(
@@ -97,6 +115,7 @@ def charts(graded: Flags, judged: Flags) -> list[Chart]:
                 display.histogram("positives", scores[truth], edges),
                 display.histogram("negatives", scores[~truth], edges),
             ],
+            marks=_threshold_marks(tau or {}),
         ),
     ]
 

@@ -94,19 +94,20 @@ class Flagged(Answers[Flags]):
         )
 
     def summary(self, judged: Flags, basis: str, subject: str) -> tuple[str, list[Table]]:
-        tables = [self.metrics_table(judged, basis), flag_exhibits.confusion_table(judged)]
-        return flag_exhibits.answer(judged, subject), tables
+        graded = self.sample(~self.material.cohort.ungradable)
+        tables = [self.metrics_table(judged, basis), flag_exhibits.confusion_table(graded, judged)]
+        return flag_exhibits.answer(graded, judged, subject), tables
 
     def exhibits(self, judged: Flags, basis: str, case_names: Sequence[str]) -> Exhibits:
         graded = self.sample(~self.material.cohort.ungradable)
         return Exhibits(
-            answer=flag_exhibits.answer(judged),
+            answer=flag_exhibits.answer(graded, judged),
             tables=[
                 self.metrics_table(judged, basis),
-                flag_exhibits.confusion_table(judged),
+                flag_exhibits.confusion_table(graded, judged),
                 flag_exhibits.per_label_table(self.material, self.decisions),
             ],
-            charts=flag_exhibits.charts(graded, judged),
+            charts=flag_exhibits.charts(graded, judged, self.tau),
             worst=flag_exhibits.worst_errors(self.material, self.decisions, self.score, case_names),
         )
 

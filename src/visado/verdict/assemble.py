@@ -8,9 +8,11 @@ from visado.exhibits.parts import Exhibits
 from visado.experiments.entries import REPORT, Entry, entries_of, limited_entries, sliced
 from visado.experiments.limits import undefined
 from visado.experiments.replay import figure_of
-from visado.verdict import messages
+from visado.verdict import messages, released
 from visado.verdict.caveats import rests_on
+from visado.verdict.conclusions import conclusion
 from visado.verdict.flow import case_flows
+from visado.verdict.glossary import glossary
 from visado.verdict.judge import figure_in, judge, unmeasured
 from visado.verdict.ledger import Ledger
 from visado.verdict.limitations import limitations
@@ -43,6 +45,9 @@ def assemble(store: Store, ledger: Ledger, provenance: Provenance) -> Evidence:
     experiments, across = [_experiment(store, ledger, gate) for gate in gates], overview(store, provenance)
     limits = [*limitations(store, judged), *(x for part in [across, *experiments] for x in part.limitations)]
     methods = (method for part in experiments for method in part.methods)
+    terms = glossary(plan, results, experiments, across)
+    for part in experiments:
+        part.conclusion = conclusion(part, judged, terms)
     return Evidence(
         verdict=verdict,
         summary=messages.summarise(verdict, judged, problems),
@@ -53,6 +58,10 @@ def assemble(store: Store, ledger: Ledger, provenance: Provenance) -> Evidence:
         problems=problems,
         confidence=plan.visado.confidence,
         seed=plan.visado.seed,
+        rules=released.rules_used(store),
+        modes=released.modes(store),
+        headlines=released.headlines(plan, judged, experiments),
+        glossary=terms,
         datasets=case_flows(store),
         overview=across,
         experiments=experiments,

@@ -33,6 +33,7 @@ def judge(store: Store, entry: Entry, figure: Figure, others: Figures) -> Result
     elif result.status == "INCONCLUSIVE":
         result.more_cases = _more_cases(result, plan.visado.confidence)
     result.message = messages.explain(result, plan.visado.confidence)
+    result.shortfall = messages.shortfall(result)
     return result
 
 
@@ -64,9 +65,18 @@ def _against_limits(plan: Plan, entry: Entry, figure: Figure) -> Result:
         max=gate.always_max.get(entry.metric, gate.ceiling(entry.metric, entry.slice.name)),
         gate_on=gate.gate_on or plan.visado.gate_on,
         method=method_of(plan, entry),
+        among=_among(gate, entry),
     )
     result.status = status_of(result)
     return result
+
+
+def _among(gate: Check, entry: Entry) -> str | None:
+    """A column's value says little without the column."""
+    (part, class_name), columns = entry.slice, gate.columns()
+    if part is not None and len(columns) == 1:
+        part = f"{columns[0]} {part}"
+    return ", ".join(each for each in (part, class_name and f"class {class_name}") if each) or None
 
 
 def _doubt(store: Store, gate: Check, entry: Entry, result: Result, others: Figures) -> str | None:

@@ -15,6 +15,7 @@ from visado.errors import UndefinedError, VisadoError
 from visado.evidence.records import Provenance
 from visado.evidence.store import Store
 from visado.exhibits import display
+from visado.exhibits.numbers import number
 from visado.exhibits.parts import Chart, Exhibits, Table
 from visado.inference.passes import Source
 from visado.stats.metric import Sample
@@ -29,11 +30,7 @@ Row = dict[str, Any]
 def overview(store: Store, provenance: Provenance) -> Exhibits:
     plan, exhibits, rules = store.plan, Exhibits(), usable_rules(store)
     loaded = [name for name in plan.datasets if store.has(Source(name))]
-    rows = []
-    for dataset in (name for name in loaded if store.cases(name).positive is not None):
-        for rule in rules:
-            with suppress(VisadoError, UndefinedError):  # A gate that needs it has reported the cause.
-                rows.append(_rule_row(store, dataset, rule))
+    rows = rule_rows(store)
     if rules:
         exhibits.tables.append(_thresholds(store, rules))
         exhibits.limitations = [note for rule in rules for note in tau_notes(store, rule)]
@@ -47,6 +44,16 @@ def overview(store: Store, provenance: Provenance) -> Exhibits:
         )
     _add_rankings(store, loaded, provenance, exhibits)
     return exhibits
+
+
+def rule_rows(store: Store) -> list[Row]:
+    """Each rule's figures on each screening dataset that was run."""
+    rows, loaded = [], [name for name in store.plan.datasets if store.has(Source(name))]
+    for dataset in (name for name in loaded if store.cases(name).positive is not None):
+        for rule in usable_rules(store):
+            with suppress(VisadoError, UndefinedError):  # A gate that needs it has reported the cause.
+                rows.append(_rule_row(store, dataset, rule))
+    return rows
 
 
 def usable_rules(store: Store) -> list[str]:
@@ -80,11 +87,14 @@ def _thresholds(store: Store, names: list[str]) -> Table:
     for name in names:
         rule = store.plan.rules[name]
         fitted = asking.thresholds(store, rule)
-        cells = [f"{tau:.3f} (at floor)" if floor else tau for tau, floor in zip(*fitted, strict=True)]
+        cells = [f"{number(tau)} (at floor)" if floor else tau for tau, floor in zip(*fitted, strict=True)]
         rows.append([name, describe_rule(rule), *cells])
-    note = "Rounded for reading. operating_points.toml has calibrated thresholds at full precision."
+    note = "Rounded for reading. operating_points.toml, in the archive too, has them at full precision."
+    is_fitted = any(store.plan.rules[name].calibrate for name in names)
     columns = ["rule", "definition", *store.task.rule_classes]
-    return Table(title="Rules and their tau", columns=columns, rows=rows, note=note)
+    return Table(
+        title="Rules and their thresholds", columns=columns, rows=rows, note=note if is_fitted else None
+    )
 
 
 def _cohorts(rows: dict[str, Row], metrics: Sequence[str]) -> Chart:

@@ -122,6 +122,7 @@ class SweepCheck(TuningCheck):
         each = [display.about_class(name, self._describe(store, name)) for name in store.task.screened]
         return Exhibits(
             answer=" ".join(own.answer for own in each),
+            conclusion=" ".join(own.conclusion for own in each),
             tables=[table for own in each for table in own.tables],
             charts=[chart for own in each for chart in own.charts],
             limitations=list(dict.fromkeys(note for own in each for note in own.limitations)),
@@ -141,13 +142,15 @@ class SweepCheck(TuningCheck):
             answer=f"The best point is {best.name}, with MCC {number(best.mcc)} (apparent) and "
             f"{number(honest['mcc'])} under nested cross-validation. "
             f"It gains {number(best.mcc - baseline.mcc)} on rule {against}.",
+            conclusion=(f"{class_name}: " if class_name else "")
+            + sweep_exhibits.conclusion(self.varied, self.against, baseline, points),
             tables=[
                 display.records_table("Best point", summary),
                 display.records_table("Every point (apparent)", [_row(p.name, p.values) for p in points]),
             ],
             charts=[
-                sweep_exhibits.trade_off(points, best),
                 *sweep_exhibits.along_one_key(self.varied, points),
+                sweep_exhibits.trade_off(points, best),
             ],
             limitations=unsupported,
         )

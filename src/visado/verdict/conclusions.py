@@ -1,0 +1,30 @@
+"""One plain answer for each experiment."""
+
+from collections.abc import Mapping, Sequence
+
+from visado.errors import some
+from visado.evidence.records import Experiment, Result, Status, Term
+from visado.verdict.statuses import worst_status
+
+YES_OR_NO = ("Is ", "Are ", "Do ", "Does ", "Can ")  # A check asks so that a pass means yes.
+SAYS: dict[Status, tuple[str, str]] = {
+    "FAIL": ("No. ", "Outside the limit"),
+    "INCONCLUSIVE": ("", "Not proven"),
+    "INCOMPLETE": ("", "Not measured"),
+}
+
+
+def conclusion(experiment: Experiment, results: Sequence[Result], terms: Mapping[str, Term]) -> str:
+    """Empty where there is no limit to answer by, and the findings are the answer."""
+    own = [result for result in results if result.gate == experiment.gate]
+    if not own:
+        return experiment.conclusion
+    status, is_closed = worst_status([r.status for r in own]), experiment.question.startswith(YES_OR_NO)
+    if status == "PASS":
+        limits = {1: "its limit", 2: "both its limits"}.get(len(own), f"all {len(own):,} of its limits")
+        said = f"{'Yes. ' * is_closed}It meets {limits}."
+    else:
+        missed = dict.fromkeys(r.metric for r in own if r.status == status)
+        no, why = SAYS[status]
+        said = f"{no * is_closed}{why}: {some(terms[m].label if m in terms else m for m in missed)}."
+    return f"{experiment.conclusion} {said}".strip()
