@@ -39,6 +39,6 @@ def test_shape_does_not_tell_the_label(
 ) -> None:
     """A decision tree that sees only each image's size and format does no better than chance."""
     guess = visado_store.observed(Shortcut, visado_gate.dataset)
-    cohort, labels = graded_labels(visado_store, visado_gate.dataset)
+    cohort, labels = graded_labels(visado_store, visado_gate.dataset, guess.class_name)
     scores, sampling = np.array(guess.scores), views.sampling(visado_store, cohort)
     assert visado_limit.met_by(auc(labels == guess.label, scores, sampling) if guess.scores else guess.auc)

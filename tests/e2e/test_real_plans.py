@@ -64,6 +64,25 @@ def test_aptos(run_plan):
     )
 
 
+def test_chexpert(run_plan):
+    run = run_plan("chexpert/thresholds.toml")
+    unproven = {key: status for key, status in run.statuses().items() if status != "PASS"}
+    assert unproven == {("findings", "sensitivity", "Consolidation"): "INCONCLUSIVE"}
+    assert list(map(counts, run.table("findings", "Counts per class").values())) == [
+        [131, 74, 22, 273],
+        [144, 98, 7, 251],
+        [24, 97, 5, 374],
+        [67, 76, 11, 346],
+        [102, 96, 2, 300],
+    ]
+    found = {}
+    for figure in run.verdict["experiments"][0]["figures"]:
+        found.setdefault(figure["metric"], []).append(figure["estimate"])
+    assert found["auc"] == approx([0.8843, 0.9370, 0.9161, 0.9301, 0.9602], abs=5e-5)
+    assert found["average_precision"] == approx([0.7094, 0.8626, 0.4887, 0.7097, 0.8582], abs=5e-5)
+    assert found["macro_auc"] + found["macro_f1"] == approx([0.9255, 0.6133], abs=5e-5)
+
+
 def test_aptos_sweeps(run_plan):
     run = run_plan("aptos/sweep.toml")
     assert run.entry("by_score", "best_mcc")["estimate"] == approx(0.8078, abs=5e-5)

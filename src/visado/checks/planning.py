@@ -44,6 +44,8 @@ def needs_of(plan: Plan) -> dict[str, Needs]:
     needs = {name: Needs(labels=dataset.is_binary) for name, dataset in plan.datasets.items()}
     gates = [gate for gate in checks_of(plan).values() if gate.dataset]
     calibrated_on = [rule.calibrate.on for rule in plan.rules.values() if rule.calibrate]
+    for name in calibrated_on:
+        needs[name].labels = True
     for name in {*calibrated_on, *(gate.dataset for gate in gates if gate.needs_outputs)}:
         needs[name].sources.append(Source(name))
         for other in seen_before(plan, name):
@@ -141,6 +143,7 @@ def _check_dataset(dataset: Dataset, model: ModelSpec) -> None:
             )
     if dataset.masks is not None and task_of(model).truth_key != "masks":
         raise ValueError('`masks` are the truth of a segmenter; set task = "segmentation" under [model]')
+    task_of(model).validate_sides(dataset)
     task_of(model).validate_dataset(dataset)
 
 

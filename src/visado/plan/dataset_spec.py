@@ -125,8 +125,6 @@ class Dataset(Section):
             raise ValueError("`leave_out_ungradable` needs `ungradable`, the labels to leave out")
         if self.images is None and self.labels is None and self.masks is None:
             raise ValueError("`predictions` need `labels` or `images`, which say what must be present")
-        if bool(self.positive) != bool(self.negative):
-            raise ValueError("give both `positive` and `negative`: together they cover every label")
         if self.unit == "group" and not self.has_groups:
             raise ValueError('unit = "group" needs `group`, the column that names each image\'s group')
         if self.labels is None and (self.id or self.label or self.group):

@@ -25,7 +25,8 @@ def rests_on(store: Store, results: list[Result]) -> Iterator[str]:
         if cases.excluded:
             yield _excluded(store, name, [r for r in results if plan.gates[r.gate].dataset == name])
         if dataset.leave_out_ungradable and (count := cases.ungradable.sum()):
-            yield f"{name}: {count} ungradable images are left out of every figure but coverage."
+            figures = "the classes whose truth they lack" if cases.findings else "every figure but coverage"
+            yield f"{name}: {count} ungradable images are left out of {figures}."
         if dataset.independent and (signs := subject_signs(store, name)):
             yield f"{name} is declared independent, although {signs[0]}."
     if on_estimate := dict.fromkeys(r.gate for r in results if r.gate_on == "estimate" and not r.exact):

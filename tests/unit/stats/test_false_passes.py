@@ -40,7 +40,7 @@ def test_every_metric_and_drop_of_every_task_has_a_population():
         for question in task.questions
         for metric in question.metrics.values()
         for name in [metric.name, *([metric.name + DROP] if metric.drops else [])]
-        if (name, metric) not in simulated
+        if (name, getattr(metric, "of_one", metric)) not in simulated
     ]
     assert not missing, "add a module to benchmarks/false_passes/populations"
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from pydantic import Field
 
+from visado.datasets.cases import PRESENT, UNKNOWN
 from visado.datasets.cohort import Cohort
 from visado.datasets.folds import assign_folds
 from visado.errors import UndefinedError
@@ -22,13 +23,20 @@ class Shortcut(Observation):
 
     kind = "shortcut"
     label: bool | str | None = None
+    class_name: str | None = None  # Where each class has its own truth.
     scores: list[float] = Field(default_factory=list)
     auc: float | None = None
     why: str | None = None
 
 
-def graded_labels(store: Store, dataset: str) -> tuple[Cohort, np.ndarray]:
+def graded_labels(store: Store, dataset: str, class_name: str | None) -> tuple[Cohort, np.ndarray]:
     cases = store.cases(dataset)
+    if class_name in cases.findings:
+        cells = cases.findings[class_name]
+        cohort = views.cohort_of(store, dataset, np.flatnonzero(cells != UNKNOWN))
+        return replace(cohort, findings=None, ungradable=np.zeros(len(cohort), bool)), cells[
+            cohort.first_case
+        ] == PRESENT
     cohort = views.cohort_of(store, dataset, np.flatnonzero(~cases.ungradable))
     if cases.positive is not None:
         return cohort, cohort.truth
@@ -37,11 +45,24 @@ def graded_labels(store: Store, dataset: str) -> tuple[Cohort, np.ndarray]:
 
 
 def guess_from_shape(runner: Runner, dataset: str) -> Shortcut:
+    """Of the class that it tells best, or of one about which nothing can be said."""
+    ranked = []
+    for name in runner.store.task.screened:
+        guess = _guess(runner, dataset, name)
+        if name is not None:
+            guess = guess.model_copy(update={"class_name": name, "why": guess.why and f"{name}: {guess.why}"})
+        labels = graded_labels(runner.store, dataset, name)[1]
+        area = auc_value(labels == guess.label, np.array(guess.scores)) if guess.scores else guess.auc
+        ranked.append((np.inf if area is None else area, guess))
+    return max(ranked, key=lambda pair: pair[0])[1]
+
+
+def _guess(runner: Runner, dataset: str, class_name: str | None) -> Shortcut:
     from sklearn.model_selection import PredefinedSplit, cross_val_predict
     from sklearn.tree import DecisionTreeClassifier
 
     done = runner.whole_pass(dataset)
-    cohort, labels = graded_labels(runner.store, dataset)
+    cohort, labels = graded_labels(runner.store, dataset, class_name)
     width, height = done.sizes.T
     features = np.column_stack(
         [width, height, width / height, np.unique(done.formats, return_inverse=True)[1]]
