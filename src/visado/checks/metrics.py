@@ -20,7 +20,7 @@ from visado.inference.passes import Source
 from visado.plan.fields import Number
 from visado.plan.schema import Plan
 from visado.stats.estimate import Sampling
-from visado.stats.metric import Sample, Support
+from visado.stats.metric import Sample, Support, in_full
 from visado.stats.proportions import PROPORTION_METHOD
 from visado.tasks.question import Material
 
@@ -167,7 +167,9 @@ class MetricsCheck(QuestionCheck):
         shown = list(self.shown(store))
         if self.by is None:
             return exhibits
-        by_metric = {m: {str(f.slice): display.cell(f) for f in figures if f.metric == m} for m in shown}
+        by_metric = {
+            in_full(m): {str(f.slice): display.cell(f) for f in figures if f.metric == m} for m in shown
+        }
         parts = dict.fromkeys(part for cells in by_metric.values() for part in cells)
         rows = [
             {self.by: part} | {m: cells.get(part, "") for m, cells in by_metric.items()} for part in parts

@@ -20,6 +20,7 @@ _STEP = 0.05
 class Reach:
     limits: dict[str, float] = field(default_factory=USUAL.copy)
     absent: list[str] = field(default_factory=list)  # A classifier's classes that no image has.
+    ceilings: dict[str, float] = field(default_factory=dict)  # On errors in the truth's own units.
 
     @property
     def lowered(self) -> list[str]:

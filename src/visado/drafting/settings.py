@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 TAU = 0.25
 OUTPUTS = (
     "logits or probabilities (classifiers); yolo-end2end, yolo-v8, yolo-v5, yolox, rt-detr, detr, "
-    "detr-sigmoid or detections (detectors)"
+    "detr-sigmoid or detections (detectors); value (regression)"
 )
 RESIZES = "stretch, letterbox, center-crop, squash or short-side"
 
@@ -31,6 +31,7 @@ class ModelFlags:
     output_name: str | None = None
     fields: Sequence[str] = ()  # Each as NAME=COLUMN,COLUMN.
     classes: Sequence[str] = ()
+    cuts: Sequence[float] = ()
     ignore: Sequence[str] = ()
     resize: str | None = None
     align: str | None = None
@@ -81,6 +82,7 @@ def add_model_arguments(parser: ArgumentParser) -> None:
         help="for detections: dets=x1,y1,x2,y2,score labels=class",
     )
     add_list(group, "--classes", "the class names, in the model's order", "NAME")
+    add_list(group, "--cuts", "for a value: where each class after the first begins", "X", float)
     add_list(group, "--ignore", "a detector's landmarks: classes that never make an image positive", "NAME")
     group.add_argument("--tau", type=float, help=f"the score at which a detection counts (default: {TAU})")
     group.add_argument("--resize", metavar="MODE", help=RESIZES)
@@ -113,11 +115,11 @@ def model_table(flags: ModelFlags, infos: Sequence[ModelInfo], missing: Missing)
     preprocess = preprocess | {key: value for key, value in sized.items() if value} | _preprocess(flags)
     size, layout = preprocess.get("size"), first_with("output", evident)
     table = {"output": None} | (layout if flags.output in (None, layout.get("output")) else {})
-    table["classes"] = first_with("classes", evident).get("classes")
+    table["classes"] = first_with("classes", evident).get("classes") or ()
     if flags.fields:
         pairs = (field.rpartition("=") for field in flags.fields)
         table |= {"output": "detections", "fields": {name: columns.split(",") for name, _, columns in pairs}}
-    table |= flags.given("output", "output_name", "classes", "ignore")
+    table |= flags.given("output", "output_name", "classes", "cuts", "ignore")
     if flags.output is not None and flags.output not in get_args(Output):
         raise PlanError(f"--output: {unknown('layout', flags.output, get_args(Output))}")
     if not table["output"]:
@@ -125,7 +127,9 @@ def model_table(flags: ModelFlags, infos: Sequence[ModelInfo], missing: Missing)
     elif task_for(table["output"]).needs_rule:
         table["min_score"] = min(ModelSpec().min_score, tau_of(flags))
     elif flags.tau is not None:
-        raise PlanError("--tau is for detectors; a classifier decides by its highest score")
+        raise PlanError(
+            "--tau is for detectors; a classifier decides by its highest score, a value by --cuts"
+        )
     if "resize" not in preprocess:
         missing["--resize"] = f"how your application fits an image to the input: {RESIZES}"
     if not size:

@@ -4,6 +4,7 @@ import json
 import math
 from argparse import Namespace
 from collections.abc import Callable
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 
@@ -41,7 +42,7 @@ def starter_plan(options: Namespace) -> Callable[[Reach], str]:
                 "--classes-from-folders is for a classifier with class folders and no class names"
             )
         model["classes"] = labels
-    elif not model["classes"]:
+    elif not model["classes"] and (task.needs_classes or flags.cuts):
         hint = (
             f"; or --classes-from-folders, if that order is {some(labels, 30)}" if has_class_folders else ""
         )
@@ -69,6 +70,7 @@ def starter_plan(options: Namespace) -> Callable[[Reach], str]:
         "preprocess": defaults | model["preprocess"],
         "dataset": dataset,
         "has_boxes": has_boxes,
+        "is_quantity": not task.scores_are_fractions,
         "flags": flags,
         "names_in_metadata": bool(info.classes) and not flags.classes,
         "is_dynamic": None in info.inputs[0].size,
@@ -84,14 +86,17 @@ def try_plan(path: Path) -> tuple[list[str], Reach]:
     ((name, dataset),) = plan.datasets.items()
     task = task_of(plan.model)
     cases = task.read_cases(name, dataset)
-    reach = reach_of(cases, plan.model.classes if task.labels_name_classes else (), bool(dataset.positive))
+    ceilings = task.starter_ceilings(cases)
+    classes = plan.model.classes if task.labels_name_classes and not ceilings else ()
+    reach = replace(reach_of(cases, classes, bool(dataset.positive)), ceilings=ceilings)
     with Model(plan.model) as model:
         model.predict(synthetic_pictures(model.input_size)[-1])
     steps = plan.model.preprocess
     assert steps is not None
     facts = [
         f"  images: {len(cases)}, in {dataset.images}",
-        f"  model: {plan.model.output}, with the classes {some(plan.model.classes)}",
+        f"  model: {plan.model.output}"
+        + f", with the classes {some(plan.model.classes)}" * bool(plan.model.classes),
         f"  preprocessing, which must be your application's: {steps.resize}, {steps.filter}, "
         f"{steps.channels}, mean {list(steps.mean)}, std {list(steps.std)}",
     ]

@@ -43,14 +43,19 @@ def comparison_plan(
         infos.append(read_info(new))
     missing: Missing = {}
     reference, model = (model_table(flags, order, missing) for order in (infos, infos[::-1]))
-    if model["output"] and not model["classes"]:
+    has_classes = task_for(model["output"]).needs_classes or bool(flags.cuts)
+    if not has_classes and max_score_diff is None:
+        missing["--max-score-diff"] = "how far a value may move; or --classes and --cuts, to compare classes"
+    if model["output"] and has_classes and not model["classes"]:
         count = _class_count(model["output"], flags.output_name, infos)
         model["classes"] = reference["classes"] = [f"class {index}" for index in range(count)]
         if not count:
             missing["--classes"] = "a name for each class, since the output's shape does not count them"
     require_nothing(missing)
 
-    gate: dict[str, Any] = {"check": "comparison", "against": "old", "max": {"flip_rate": max_flip_rate}}
+    gate: dict[str, Any] = {"check": "comparison", "against": "old", "max": {}}
+    if has_classes:
+        gate["max"]["flip_rate"] = max_flip_rate
     rules = {}
     if (task := task_for(model["output"])).needs_rule:
         gate["rule"], rules["any_detection"] = "any_detection", {"tau": tau_of(flags)}

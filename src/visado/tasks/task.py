@@ -128,6 +128,10 @@ class Task(ABC, Generic[T]):
         """Where results are too large to keep. `blank` and `collect` then deal in its tallies."""
         return None
 
+    def starter_ceilings(self, cases: Cases) -> dict[str, float]:
+        """The limits of a first plan, for figures whose scale only the truth tells."""
+        return {}
+
     # From raw outputs to results. Each raises a ModelError on outputs that are not what the plan says.
 
     @abstractmethod

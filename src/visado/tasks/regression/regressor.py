@@ -18,7 +18,7 @@ from visado.plan.rule_spec import Rule
 from visado.screening.rules import Hits, Scores
 from visado.tasks.classification.classifier import ignored_classes, nearly_one_class
 from visado.tasks.flagging import Flagged, Screen, screening
-from visado.tasks.question import Asked, Material, Question
+from visado.tasks.question import Asked, Material, Question, require_labels
 from visado.tasks.raw import Raw, Shape, finite, offered, only_fitting
 from visado.tasks.regression import truth
 from visado.tasks.regression.grading import GRADING
@@ -63,10 +63,6 @@ class Regression(Task[Quantities]):
     @property
     def rule_classes(self) -> tuple[str, ...]:
         return (VALUE,)
-
-    @property
-    def gated_classes(self) -> tuple[str, ...]:
-        return tuple(name for name in self.spec.classes if name not in self.spec.ignore)
 
     def validate(self) -> None:
         classes, cuts = self.spec.classes, self.spec.cuts or ()
@@ -140,6 +136,13 @@ class Regression(Task[Quantities]):
         if cases.labels is None:
             return None
         return truth.class_names(cases) if self.spec.cuts else truth.bands(cases.labels, cases.ungradable)
+
+    def starter_ceilings(self, cases: Cases) -> dict[str, float]:
+        values = truth.true_values(require_labels("test", cases), cases.ungradable)[~cases.ungradable]
+        if len(np.unique(values)) < 2:
+            raise DataError("The labels hold fewer than two different numbers, so they can test no value.")
+        guessing = {"mae": np.abs(values - values.mean()).mean(), "rmse": values.std()}
+        return {figure: float(f"{error / 2:.2g}") for figure, error in guessing.items()}
 
     def read_predictions(self, path: Path, cases: Cases, excluded: Collection[str] = ()) -> Quantities:
         table = PredictionTable(path, cases, excluded, (VALUE,))
