@@ -220,7 +220,7 @@ def test_a_model_gets_every_check(project, lights):
             "max": {"flip_rate": 0.5, "macro_f1_drop": 0.5},
             "perturbations": {"blur": [1]},
         },
-        "maps": {"check": "explanations", "images": 4, "method": "lime", "report_only": True},
+        "maps": {"check": "explanations", "images": 2, "samples": 40, "superpixels": 10, "report_only": True},
     }
     run = checked(project)
     assert run.code == 0 and run.entry("g", "macro_f1")["estimate"] == 1, run.output
@@ -243,6 +243,9 @@ def test_a_second_sigmoid_is_refused(project, lights):
     assert run.code != 0 and "already ends in a sigmoid" in run.output
     lights["model"]["output"] = "probabilities"
     assert checked(project).code == 0
+    (project.path / "thresholds.toml").unlink()
+    assert main(["init", "model.onnx", ".", "--resize", "stretch", "--classes", *COLOURS]) == 0
+    assert 'task = "multi-label"' in (project.path / "thresholds.toml").read_text()
 
 
 FLAGS = ["--task", "multi-label", "--output", "logits", "--resize", "stretch", "--mean", "0.5"]
@@ -257,5 +260,5 @@ def test_init_writes_a_plan_that_passes(project, lights):
 def test_compare_sees_a_class_that_an_export_lost(project, lights):
     save_colour_classifier(project.path / "new.onnx", np.diag([12, 12, -12]))
     loose = ["--max-flip-rate", "0.1"]
-    assert main(["compare", "model.onnx", "model.onnx", "images", *FLAGS, *loose]) == 0
-    assert main(["compare", "model.onnx", "new.onnx", "images", *FLAGS, *loose]) == 1
+    assert main(["compare", "model.onnx", "model.onnx", "--images", "images", *FLAGS, *loose]) == 0
+    assert main(["compare", "model.onnx", "new.onnx", "--images", "images", *FLAGS, *loose]) == 1

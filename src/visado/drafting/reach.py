@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
-from visado.datasets.cases import Cases
+from visado.datasets.cases import PRESENT, UNKNOWN, Cases
 from visado.errors import PlanError, some
 from visado.stats.estimate import Sampling
 from visado.stats.proportions import proportion
@@ -29,6 +29,8 @@ class Reach:
 
 def reach_of(cases: Cases, classes: Sequence[str], is_screened: bool) -> Reach:
     """`classes` are those that the labels name, if they do."""
+    if cases.findings:
+        return _of_weakest_class(cases)
     parts: dict[str, list[np.ndarray]] = {}  # The sets of images that each figure is a mean over.
     absent = []
     if cases.boxes is not None:
@@ -52,6 +54,20 @@ def reach_of(cases: Cases, classes: Sequence[str], is_screened: bool) -> Reach:
     best = {figure: np.mean([_at_best(cases, part) for part in own]) for figure, own in parts.items()}
     steps = {figure: max(math.floor(bound / _STEP) * _STEP, 0.01) for figure, bound in best.items()}
     return Reach(USUAL | {figure: min(USUAL[figure], round(own, 2)) for figure, own in steps.items()}, absent)
+
+
+def _of_weakest_class(cases: Cases) -> Reach:
+    each = {
+        name: reach_of(
+            replace(cases, positive=own == PRESENT, ungradable=own == UNKNOWN, findings={}), (), True
+        )
+        for name, own in cases.findings.items()
+        if (own == PRESENT).any()
+    }
+    if not each:
+        raise PlanError("no image has any of the model's classes")
+    limits = {figure: min(own.limits[figure] for own in each.values()) for figure in USUAL}
+    return Reach(limits, [name for name in cases.findings if name not in each])
 
 
 def _at_best(cases: Cases, part: np.ndarray) -> float:

@@ -27,6 +27,7 @@ Missing = dict[str, str]  # Each flag that is still needed, to what it must say.
 class ModelFlags:
     """What a user says of a model. But for `tau`, each is the key of that name in a plan."""
 
+    task: str | None = None
     output: str | None = None
     output_name: str | None = None
     fields: Sequence[str] = ()  # Each as NAME=COLUMN,COLUMN.
@@ -73,6 +74,9 @@ def add_list(group: Any, flag: str, meaning: str, metavar: str, kind: type = str
 
 def add_model_arguments(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("the model", "Needed only where the file's metadata does not say.")
+    group.add_argument(
+        "--task", metavar="NAME", help="as in a plan, such as multi-label (default: by --output)"
+    )
     group.add_argument("--output", metavar="LAYOUT", help=OUTPUTS)
     group.add_argument("--output-name", metavar="NAME", help="which output to read, where several would fit")
     group.add_argument(
@@ -84,7 +88,9 @@ def add_model_arguments(parser: ArgumentParser) -> None:
     add_list(group, "--classes", "the class names, in the model's order", "NAME")
     add_list(group, "--cuts", "for a value: where each class after the first begins", "X", float)
     add_list(group, "--ignore", "a detector's landmarks: classes that never make an image positive", "NAME")
-    group.add_argument("--tau", type=float, help=f"the score at which a detection counts (default: {TAU})")
+    group.add_argument(
+        "--tau", type=float, help=f"the score at which a detection ({TAU}) or a finding (0.5) counts"
+    )
     group.add_argument("--resize", metavar="MODE", help=RESIZES)
     group.add_argument("--align", metavar="PLACE", help="for letterbox: center (default) or top-left")
     group.add_argument(
@@ -101,7 +107,7 @@ def add_model_arguments(parser: ArgumentParser) -> None:
 def model_table(flags: ModelFlags, infos: Sequence[ModelInfo], missing: Missing) -> dict[str, Any]:
     """For the first of `infos`. The others are its twins, and say what its own metadata has lost."""
     from visado.drafting.signature import evident_keys
-    from visado.plan.model_spec import ModelSpec, Output
+    from visado.plan.model_spec import ModelSpec, Output, TaskName
     from visado.tasks.registry import task_for
 
     evident = [evident_keys(info, flags.resize) for info in infos]
@@ -116,17 +122,21 @@ def model_table(flags: ModelFlags, infos: Sequence[ModelInfo], missing: Missing)
     size, layout = preprocess.get("size"), first_with("output", evident)
     table = {"output": None} | (layout if flags.output in (None, layout.get("output")) else {})
     table["classes"] = first_with("classes", evident).get("classes") or ()
+    table |= {"task": named} if (named := first_with("task", evident).get("task")) else {}
     if flags.fields:
         pairs = (field.rpartition("=") for field in flags.fields)
         table |= {"output": "detections", "fields": {name: columns.split(",") for name, _, columns in pairs}}
-    table |= flags.given("output", "output_name", "classes", "cuts", "ignore")
+    table |= flags.given("task", "output", "output_name", "classes", "cuts", "ignore")
     if flags.output is not None and flags.output not in get_args(Output):
         raise PlanError(f"--output: {unknown('layout', flags.output, get_args(Output))}")
+    if flags.task is not None and flags.task not in get_args(TaskName):
+        raise PlanError(f"--task: {unknown('task', flags.task, get_args(TaskName))}")
+    task = task_for(table["output"], table.get("task"))
     if not table["output"]:
         missing["--output"] = f"the layout, which a shape does not tell: {OUTPUTS}"
-    elif task_for(table["output"]).needs_rule:
+    elif task.needs_rule:
         table["min_score"] = min(ModelSpec().min_score, tau_of(flags))
-    elif flags.tau is not None:
+    elif flags.tau is not None and task.usual_tau is None:
         raise PlanError(
             "--tau is for detectors; a classifier decides by its highest score, a value by --cuts"
         )

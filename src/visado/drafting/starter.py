@@ -29,7 +29,7 @@ def starter_plan(options: Namespace) -> Callable[[Reach], str]:
     flags, info = ModelFlags.of(options), read_info(options.model)
     missing: Missing = {}
     model = model_table(flags, [info], missing)
-    task = task_for(model["output"])
+    task = task_for(model["output"], model.get("task"))
     dataset, labels = dataset_table(
         options, (model["classes"] or ()) if task.labels_name_classes else (), missing
     )
@@ -75,6 +75,7 @@ def starter_plan(options: Namespace) -> Callable[[Reach], str]:
         "names_in_metadata": bool(info.classes) and not flags.classes,
         "is_dynamic": None in info.inputs[0].size,
         "tau": tau_of(flags) if task.needs_rule else None,
+        "class_tau": task.usual_tau and (task.usual_tau if flags.tau is None else flags.tau),
         "size_mb": math.ceil(ROOM_TO_GROW * info.size_bytes / 1e6),
     }
     return lambda reach: environment.from_string(template).render(values, reach=reach)

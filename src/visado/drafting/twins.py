@@ -43,11 +43,12 @@ def comparison_plan(
         infos.append(read_info(new))
     missing: Missing = {}
     reference, model = (model_table(flags, order, missing) for order in (infos, infos[::-1]))
-    has_classes = task_for(model["output"]).needs_classes or bool(flags.cuts)
+    task = task_for(model["output"], model.get("task"))
+    has_classes = task.needs_classes or bool(flags.cuts)
     if not has_classes and max_score_diff is None:
         missing["--max-score-diff"] = "how far a value may move; or --classes and --cuts, to compare classes"
     if model["output"] and has_classes and not model["classes"]:
-        count = _class_count(model["output"], flags.output_name, infos)
+        count = _class_count(model, flags.output_name, infos)
         model["classes"] = reference["classes"] = [f"class {index}" for index in range(count)]
         if not count:
             missing["--classes"] = "a name for each class, since the output's shape does not count them"
@@ -57,8 +58,9 @@ def comparison_plan(
     if has_classes:
         gate["max"]["flip_rate"] = max_flip_rate
     rules = {}
-    if (task := task_for(model["output"])).needs_rule:
-        gate["rule"], rules["any_detection"] = "any_detection", {"tau": tau_of(flags)}
+    if task.needs_rule or flags.tau is not None:
+        gate["rule"] = "any_detection" if task.needs_rule else "each_class"
+        rules[gate["rule"]] = {"tau": tau_of(flags)}
     gate["max"] |= task.export_limits
     if max_score_diff is not None:
         gate["max"]["max_score_diff"] = max_score_diff
@@ -117,9 +119,9 @@ def require_a_detection(plan: Plan, cache: Path) -> None:
         )
 
 
-def _class_count(output: str, output_name: str | None, infos: Sequence[ModelInfo]) -> int:
+def _class_count(model: dict[str, Any], output_name: str | None, infos: Sequence[ModelInfo]) -> int:
     """By the first model whose outputs leave one answer, or 0. A list of detections has room for any."""
-    task = task_of(ModelSpec.model_validate({"output": output}))
+    task = task_of(ModelSpec.model_validate({"output": model["output"], "task": model.get("task")}))
     for info in infos:
         count = task.count_classes(
             {port.name: port.shape for port in info.outputs if output_name in (None, port.name)}

@@ -48,6 +48,7 @@ class Task(ABC, Generic[T]):
     outputs: ClassVar[type[Outputs]]
     questions: ClassVar[tuple[Question, ...]]  # Models are ranked on the first.
     needs_rule: ClassVar[bool] = False  # It decides nothing without a threshold.
+    usual_tau: ClassVar[float | None] = None  # Where it decides by a threshold even without a rule.
     needs_classes: ClassVar[bool] = True
     scores_are_fractions: ClassVar[bool] = True  # Its scores, and so their differences, lie within 0 to 1.
     compares_scores: ClassVar[bool] = True  # False where `differences` sees only what was decided.

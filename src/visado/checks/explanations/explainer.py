@@ -62,6 +62,8 @@ class Explainer:
             (scores,) = self.model.task.select(raw)
             output = next(name for name in raw if raw[name] is scores)
             self._grad_cams[layer] = GradCam(self.model.info.files[0], tensor, output, layer)
+        if len(self.model.task.spec.classes) == 1:  # A lone score speaks for the second of two classes.
+            target = 1
         return maps.cells(self._grad_cams[layer](tensor, target, self.pool.map), *resized.shape[:2])
 
     def _raw(self, resized: np.ndarray) -> Raw:

@@ -48,6 +48,8 @@ def evident_keys(shapes: Mapping[str, Shape], endings: Mapping[str, Ending]) -> 
     match [(shape[1:], endings.get(name)) for name, shape in shapes.items()]:
         case [([int()], "softmax")] | [([1], "sigmoid")]:
             return {"output": "probabilities"}
+        case [([int()], "sigmoid")]:
+            return {"task": "multi-label", "output": "probabilities"}
         case [([int(count)], "linear")] if count > 1:
             return {"output": "logits"}
     return {}

@@ -34,6 +34,7 @@ class MultiLabel(Task[Probabilities]):
     layouts = ("logits", "probabilities")
     outputs = Probabilities
     questions = (FINDING,)
+    usual_tau = EVEN_ODDS
     has_class_scores = True
 
     @property
