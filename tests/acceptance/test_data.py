@@ -3,12 +3,14 @@
 import numpy as np
 
 from visado.checks.common.copies import SharedCases
+from visado.checks.common.graders import votes
 from visado.checks.common.shortcut import Shortcut, graded_labels
 from visado.checks.data import DataCheck, sets_of_copies
 from visado.evidence import views
 from visado.evidence.store import Store
 from visado.experiments.limits import Limit
 from visado.experiments.marks import judges
+from visado.stats.agreement import fleiss_kappa
 from visado.stats.ranking import auc
 
 
@@ -42,3 +44,10 @@ def test_shape_does_not_tell_the_label(
     cohort, labels = graded_labels(visado_store, visado_gate.dataset, guess.class_name)
     scores, sampling = np.array(guess.scores), views.sampling(visado_store, cohort)
     assert visado_limit.met_by(auc(labels == guess.label, scores, sampling) if guess.scores else guess.auc)
+
+
+@judges("grader_kappa")
+def test_graders_agree(visado_store: Store, visado_gate: DataCheck, visado_limit: Limit) -> None:
+    """The people behind the labels agree well beyond chance."""
+    counts, sampling = votes(visado_store, visado_gate.dataset, visado_limit.class_name)
+    assert visado_limit.met_by(fleiss_kappa(counts, sampling))

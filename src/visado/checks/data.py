@@ -1,14 +1,15 @@
 """Whether the images can be trusted: copies, overlap with another dataset, and shortcuts."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from visado.checks.check import About, Check, Slice
-from visado.checks.common import copies
+from visado.checks.check import WHOLE, About, Check, Slice
+from visado.checks.common import copies, graders
 from visado.checks.common.copies import CopiesWithin, SharedCases, not_fingerprinted
+from visado.checks.common.graders import KAPPA
 from visado.checks.common.shortcut import Shortcut, guess_from_shape
 from visado.datasets.cohort import components
 from visado.evidence import views
@@ -22,6 +23,7 @@ from visado.plan.validate import require_images, require_known
 from visado.stats.metric import Support
 from visado.stats.ranking import AUC_METHOD
 from visado.tasks.question import require_labels
+from visado.tasks.registry import task_of
 
 MOST_LISTED = 200
 METHOD = (
@@ -45,41 +47,74 @@ class DataCheck(Check):
 
     @property
     def needs_labels(self) -> bool:
-        return not {"conflicting_duplicates", "shortcut_auc"}.isdisjoint(self.limited)
+        return not {"conflicting_duplicates", "shortcut_auc", KAPPA}.isdisjoint(self.limited)
 
     def is_fraction(self, figure: str, plan: Plan) -> bool:
-        return figure == "shortcut_auc"
+        return figure in ("shortcut_auc", KAPPA)
 
     def figures(self, plan: Plan) -> Collection[str]:
-        return ["duplicates", "conflicting_duplicates", "overlap", "shortcut_auc"]
+        return ["duplicates", "conflicting_duplicates", "overlap", "shortcut_auc", KAPPA]
+
+    def slices(self, figure: str, store: Store) -> Sequence[Slice]:
+        if figure != KAPPA:
+            return [WHOLE]
+        return [Slice(class_name=name) for name in graders.graded_classes(store, self.dataset)]
+
+    def headline(self, store: Store) -> str:
+        return next(iter(self.shown(store)))
+
+    def _looks_at_images(self, plan: Plan) -> bool:
+        """Graders can be compared without any."""
+        dataset = plan.datasets[self.dataset]
+        only_graders = self.limited == [KAPPA] or (
+            self.report_only and dataset.graders and not dataset.images
+        )
+        return self.against is not None or not only_graders
 
     def heading(self, measured: Collection[str]) -> str:
+        if set(measured) == {KAPPA}:
+            return "Do the graders behind the labels agree?"
         faults = {"duplicates": "copies", "overlap": "overlap", "shortcut_auc": "a shortcut to the label"}
         return f"Are the images free of {', and of '.join(faults[f] for f in faults if f in measured)}?"
 
     def fingerprinted(self) -> list[str]:
+        if self.against is None and self.limited == [KAPPA]:
+            return []
         return [self.dataset] if self.against is None else [self.dataset, self.against]
 
     def validate_in(self, plan: Plan) -> None:
         if self.against == self.dataset or ("overlap" in self.limited and self.against is None):
             raise ValueError("overlap needs `against`, naming another dataset")
-        for dataset in self.fingerprinted():
+        own = plan.datasets[self.dataset]
+        if KAPPA in self.limited or own.graders:
+            if len(own.graders) < 2:
+                raise ValueError(f"{KAPPA} needs two or more `graders` under datasets.{self.dataset}")
+            if not (own.is_binary or task_of(plan.model).labels_name_classes):
+                raise ValueError(f"{KAPPA} needs labels that are classes, or `positive` and `negative`")
+        for dataset in self.fingerprinted() if self._looks_at_images(plan) else ():
             require_known("dataset", dataset, plan.datasets)
             require_images(plan, dataset)
 
     def shown(self, store: Store) -> Collection[str]:
+        if not self._looks_at_images(store.plan):
+            return [KAPPA]
         cases = store.cases(self.dataset)
         known = {
             "duplicates": True,
             "conflicting_duplicates": cases.labels is not None,
             "overlap": self.against is not None,
             "shortcut_auc": "shortcut_auc" in self.limited or (self.report_only and cases.labels is not None),
+            KAPPA: bool(store.plan.datasets[self.dataset].graders),
         }
         return [figure for figure, is_known in known.items() if is_known]
 
     def gather(self, runner: Runner) -> None:
         if self.needs_labels:
             require_labels(self.dataset, runner.cases(self.dataset))
+        if runner.plan.datasets[self.dataset].graders:
+            graders.observe_graders(runner, self.dataset)
+        if not self._looks_at_images(runner.plan):
+            return
         copies.observe_copies(runner, self.dataset)
         if self.against is not None:
             copies.observe_shared(runner, self.dataset, self.against)
@@ -87,6 +122,10 @@ class DataCheck(Check):
             runner.observe(Shortcut, lambda: guess_from_shape(runner, self.dataset), self.dataset)
 
     def about(self, store: Store, figure: str, part: Slice) -> About:
+        if figure == KAPPA:
+            agreed = graders.unanimous(store, self.dataset, part.class_name)
+            detail = f"{self.dataset}: all graders agree on {agreed.sum()} of {len(agreed)} images"
+            return {"support": Support(len(agreed), "images"), "detail": detail}
         if figure == "shortcut_auc":
             if not (guess := store.observed(Shortcut, self.dataset)).scores:
                 return {"detail": guess.why}
@@ -99,6 +138,16 @@ class DataCheck(Check):
         return {"detail": sets if figure == "duplicates" else None} | _unchecked(store, [self.dataset])
 
     def describe(self, store: Store, figures: list[Figure]) -> Exhibits:
+        kappas, others = ([f for f in figures if (f.metric == KAPPA) == side] for side in (True, False))
+        exhibits = self._of_images(store, others) if self._looks_at_images(store.plan) else Exhibits()
+        if kappas:
+            agreement = graders.agreement_exhibits(store, self.dataset, kappas)
+            exhibits.answer = f"{exhibits.answer} {agreement.answer}".strip()
+            exhibits.tables += agreement.tables
+            exhibits.methods += agreement.methods
+        return exhibits
+
+    def _of_images(self, store: Store, figures: list[Figure]) -> Exhibits:
         names, sets = views.case_names(store, self.dataset), sets_of_copies(store, self.dataset)
         summary = [
             {

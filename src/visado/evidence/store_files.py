@@ -19,6 +19,7 @@ from visado.evidence.store import Store
 from visado.exhibits.text import spreadsheet_text
 from visado.inference.passes import Source
 from visado.plan.schema import Plan
+from visado.tasks.decisions import Decisions
 from visado.tasks.registry import TASKS
 
 INDEX = "data/index.json"
@@ -73,7 +74,7 @@ def read_store(plan: Plan, archive: Archive) -> Store:
         store.known_cases[name] = _read_cases(table, entry, read)
         if "sha256" in table:
             store.known_digests[name] = table["sha256"].tolist()
-    kinds = {task.name: task.outputs for task in TASKS}
+    kinds = {task.name: task.outputs for task in TASKS} | {Decisions.kind: Decisions}
     for entry in index["outputs"]:
         perturbation = entry["perturbation"] and tuple(entry["perturbation"])
         source = Source(entry["dataset"], entry["reference"], perturbation, entry["sample"])

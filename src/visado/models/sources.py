@@ -8,10 +8,12 @@ import numpy as np
 from visado.datasets.cases import Cases
 from visado.datasets.files import digest_of, list_files
 from visado.errors import refusal
+from visado.models.people import read_decisions
 from visado.models.pipeline import Model
 from visado.models.predictor import Predictor
 from visado.plan.model_spec import ModelSpec
 from visado.plan.schema import Plan
+from visado.tasks.decisions import Decisions
 from visado.tasks.outputs import Outputs
 from visado.tasks.registry import task_of
 
@@ -34,6 +36,17 @@ class StoredPredictions(Predictor):
         return self.task.read_predictions(self._path, cases, excluded)
 
 
+class Reader(StoredPredictions):
+    """A person's `decisions` on one dataset."""
+
+    def __init__(self, plan: Plan, dataset: str, path: Path) -> None:
+        super().__init__(plan.model, path)
+        self._name, self._dataset = dataset, plan.datasets[dataset]
+
+    def recall(self, cases: Cases, excluded: Collection[str]) -> Decisions:
+        return read_decisions(self.task, self._path, self._name, self._dataset, cases, of_flags=True)
+
+
 def open_model(spec: ModelSpec, threads: int = 1) -> Predictor:
     """Nothing is loaded until it is used."""
     return Model(spec, threads)
@@ -41,6 +54,8 @@ def open_model(spec: ModelSpec, threads: int = 1) -> Predictor:
 
 def predictor_on(plan: Plan, dataset: str, reference: str | None) -> Predictor:
     """The candidate, or a reference."""
+    if reference is not None and (decisions := plan.references[reference].decisions):
+        return Reader(plan, dataset, decisions)
     spec, stored = plan.spec(reference), stored_on(plan, dataset, reference)
     return open_model(spec) if stored is None else StoredPredictions(spec, stored)
 

@@ -8,7 +8,7 @@ from pydantic import Field, ValidationInfo, model_validator
 
 from visado.plan.class_names import ClassNames
 from visado.plan.data_yaml import read_split, yaml_files
-from visado.plan.fields import Label, Location, Section
+from visado.plan.fields import Label, Location, Number, Section
 
 
 class Dataset(Section):
@@ -38,6 +38,12 @@ class Dataset(Section):
     """Labels that say the truth is unknown."""
     leave_out_ungradable: bool = False
     """Judge the gradable cases only, not the worst case. It needs a gate with a `min` on coverage."""
+    graders: tuple[Location, ...] = ()
+    """The label tables of the people behind `labels`. The data check measures their agreement."""
+    subgroups: tuple[str, ...] = ()
+    """Columns of `labels`, such as sex and site, by which the report counts the population."""
+    bands: dict[str, Annotated[tuple[Number, ...], Field(min_length=1)]] = Field(default_factory=dict)
+    """For a column of numbers in `subgroups` or `by`: where each band after the first begins."""
     group: str | None = None
     """The column of patients. A group shares a fold and a bootstrap draw."""
     group_pattern: str | None = None
@@ -114,6 +120,15 @@ class Dataset(Section):
             raise ValueError(f"`group_pattern` is not a regular expression: {error}") from None
         if self.bit_depth and self.images is None:
             raise ValueError("`bit_depth` describes `images`, which is missing")
+        return self
+
+    @model_validator(mode="after")
+    def _describes_its_population(self) -> Self:
+        if self.subgroups and self.labels is None:
+            raise ValueError("`subgroups` names columns of `labels`, which is missing")
+        for column, cuts in self.bands.items():
+            if list(cuts) != sorted(set(cuts)):
+                raise ValueError(f"the `bands` of {column} must rise, such as [40, 60]")
         return self
 
     @model_validator(mode="after")

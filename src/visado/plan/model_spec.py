@@ -119,6 +119,8 @@ class ModelSpec(Section):
     """For a value: where each of `classes` after the first begins."""
     ignore: tuple[Label, ...] = ()
     """A detector's landmarks, which never make an image positive, or classes that count in no mean."""
+    abstain: Label | None = None
+    """A classifier's class for an image that it cannot grade. Choosing it counts as an error."""
     min_score: Fraction = 0.05
     """Detections below this are not kept."""
     iou: Fraction = 0.7
@@ -150,6 +152,8 @@ class ModelSpec(Section):
         is_classifier = self.output in ("logits", "probabilities") and self.task in (None, "classification")
         if self.grades and not is_classifier:
             raise ValueError("`grades` puts a classifier's classes in order; remove it")
+        if self.abstain is not None and not is_classifier:
+            raise ValueError('`abstain` is for a classifier, whose `output` is "logits" or "probabilities"')
         if self.fields:
             _check_columns([name for names in self.fields.values() for name in names if name != "_"])
             if self.output_name:
@@ -174,3 +178,7 @@ class ModelSpec(Section):
 class Reference(ModelSpec):
     predictions: Location | dict[str, Location] | None = None
     """Stored outputs in place of `path`: one file, or one per dataset."""
+    decisions: Location | None = None
+    """In place of `path`: a table of a reader's answers, as 0 and 1 or as labels. No rule applies to it."""
+    rule: str | None = None
+    """Its own rule. Default: that of the gate."""

@@ -20,6 +20,7 @@ from visado.exhibits.parts import Chart, Exhibits, Table
 from visado.inference.passes import Source
 from visado.stats.metric import Sample
 from visado.tasks.question import Asked, Question
+from visado.verdict.population import population_tables
 
 SHOWN = ("sensitivity", "specificity", "ppv", "npv", "mcc")
 JOINT_FPR = "A rule's joint false positive rate is 1 minus its specificity."
@@ -42,6 +43,7 @@ def overview(store: Store, provenance: Provenance) -> Exhibits:
         exhibits.charts.append(
             _cohorts({f"{r['rule']} on {r['dataset']}": r for r in by_rule}, _shown(store)[:2])
         )
+    exhibits.tables += population_tables(store)
     _add_rankings(store, loaded, provenance, exhibits)
     return exhibits
 
@@ -132,8 +134,9 @@ def _add_rankings(store: Store, loaded: list[str], provenance: Provenance, exhib
 
 def _model_rows(store: Store, dataset: str, rule: str | None, provenance: Provenance) -> Iterator[Row]:
     plan, question = store.plan, store.task.questions[0]
+    models = (name for name, reference in plan.references.items() if reference.decisions is None)
     timings = [store.observed(Timings, gate) for gate in plan.gates if store.holds(Timings, gate)]
-    for name in (name for name in (None, *plan.references) if store.has(Source(dataset, name))):
+    for name in (name for name in (None, *models) if store.has(Source(dataset, name))):
         given = asking.answers(store, Source(dataset, name), question, plan.rules.get(rule or ""))
         if given.truth is None:
             return

@@ -17,9 +17,15 @@ from visado.inference.passes import Source
 from visado.plan.rule_spec import Rule
 from visado.plan.schema import Plan
 from visado.plan.validate import require_known
+from visado.stats.flag_metrics import BRIER
 from visado.stats.metric import DROP, Metric, Sample
 from visado.tasks.question import Answers, Asked, Question
 from visado.tasks.registry import task_of
+
+NO_PROBABILITY = (
+    "needs the probability that each image is positive, as a classifier or a multi-label model gives. "
+    "A highest score, of an image's boxes or of a group's images, is none, and nor is a value. Gate on auc"
+)
 
 
 class QuestionCheck(Check):
@@ -34,7 +40,9 @@ class QuestionCheck(Check):
         return task_of(plan.model).question(self.asked(plan))
 
     def figures(self, plan: Plan) -> Collection[str]:
-        return list(self.asks(plan).metrics)
+        """A group's score is the highest of its images', which ranks it but is no probability."""
+        metrics, of_groups = self.asks(plan).metrics, plan.datasets[self.dataset].unit == "group"
+        return [name for name in metrics if not (of_groups and name == BRIER.name)]
 
     def metric(self, figure: str, plan: Plan) -> Metric[Any] | None:
         return self.asks(plan).metrics.get(figure.removesuffix(DROP))
@@ -45,6 +53,8 @@ class QuestionCheck(Check):
     def why_not(self, figure: str, plan: Plan) -> str:
         name = figure.removesuffix(DROP)
         reason = name not in self.asks(plan).metrics and task_of(plan.model).why_not(name, self.asked(plan))
+        if name == BRIER.name and not reason and name not in QuestionCheck.figures(self, plan):
+            reason = NO_PROBABILITY
         return f"{figure} {reason}" if reason else super().why_not(figure, plan)
 
     def slices(self, figure: str, store: Store) -> Sequence[Slice]:
