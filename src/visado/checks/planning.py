@@ -128,6 +128,8 @@ def _check_reference(reference: Reference, plan: Plan) -> None:
         raise ValueError(
             f"classes match by name, and only one of the two models has {some(sorted(differing))}"
         )
+    if reference.grades != plan.model.grades:
+        raise ValueError("two models' grades have one order; give `grades` under [model] only")
     if isinstance(reference.predictions, dict):
         for name in reference.predictions:
             require_known("dataset", name, plan.datasets)
