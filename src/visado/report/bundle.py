@@ -7,7 +7,7 @@ from visado.evidence.records import Evidence
 from visado.exhibits.parts import Chart, Picture, Table
 from visado.report.charts import render_chart
 from visado.report.document import render_page
-from visado.report.exports import junit_xml, summary_markdown, table_csv
+from visado.report.exports import junit_xml, operating_points, summary_markdown, table_csv
 
 
 def derived_files(evidence: Evidence, pictures: Mapping[str, Sequence[Picture]]) -> dict[str, str]:
@@ -21,6 +21,8 @@ def derived_files(evidence: Evidence, pictures: Mapping[str, Sequence[Picture]])
             files[f"figures/{name}.svg"] = render_chart(exhibit)
         else:
             files[f"tables/{name}.csv"] = table_csv(exhibit)
+    if points := operating_points(evidence):
+        files["operating_points.toml"] = points
     if evidence.provenance:
         files["environment.json"] = evidence.provenance.model_dump_json(indent=1)
     return files

@@ -1,5 +1,6 @@
 """The report as HTML, drawn from the evidence alone."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
@@ -54,6 +55,11 @@ def _gauge(result: Result) -> Gauge | None:
     return Gauge(between(result.min, result.max), list(map(place, limits)), interval, place(result.estimate))
 
 
+def _css_text(text: str) -> str:
+    """For a quoted string in a style sheet, where HTML's escapes mean nothing."""
+    return re.sub(r"[^A-Za-z0-9 ]", lambda found: f"\\{ord(found[0]):06x} ", text)
+
+
 def _values(evidence: Evidence, pictures: Mapping[str, Sequence[Picture]]) -> dict[str, Any]:
     results: dict[str, list[Result]] = {experiment.gate: [] for experiment in evidence.experiments}
     for result in [*evidence.gates, *evidence.left_out]:
@@ -61,6 +67,8 @@ def _values(evidence: Evidence, pictures: Mapping[str, Sequence[Picture]]) -> di
     ranked = selection.worst_first(evidence.gates)
     models = evidence.provenance.models if evidence.provenance else []
     charts = count(1)
+    shortfalls = [result for result in ranked if result.status != "PASS"]
+    lead_charts, details = selection.each_once(evidence.experiments)
     return {
         "evidence": evidence,
         "results": results,
@@ -69,7 +77,18 @@ def _values(evidence: Evidence, pictures: Mapping[str, Sequence[Picture]]) -> di
         "anchors": {
             experiment.gate: f"experiment-{at}" for at, experiment in enumerate(evidence.experiments, 1)
         },
-        "shortfalls": [result for result in ranked if result.status != "PASS"],
+        "shortfalls": shortfalls,
+        "leading": shortfalls[: 3 if evidence.causes else 5],
+        "lead_charts": lead_charts,
+        "details": {
+            gate: rest for gate, rest in details.items() if rest != selection.Details() or pictures.get(gate)
+        },
+        "flows": {flow.dataset: flow for flow in evidence.datasets},
+        "rules": {rule.name: rule for rule in evidence.rules},
+        "released": [rule for rule in evidence.rules if rule.released],
+        "fate": words.fate(evidence),
+        "label": lambda figure: words.label(figure, evidence.glossary),
+        "css_text": _css_text,
         "candidate": next((model for model in models if model.role == "candidate"), None),
         "confidence": f"{100 * evidence.confidence:g}%",
         "pictures": pictures,

@@ -3,11 +3,13 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from xml.etree import ElementTree
 
-from visado.evidence.records import Evidence, Result
-from visado.exhibits.numbers import UNDEFINED
+import tomli_w
+
+from visado.evidence.records import Evidence, Result, RuleUsed
+from visado.exhibits.numbers import UNDEFINED, number
 from visado.exhibits.parts import Cell, Interval, Table
 from visado.exhibits.text import spreadsheet_text
 from visado.report import selection, words
@@ -15,6 +17,12 @@ from visado.report import selection, words
 # With the length of each line, these keep the summary inside a GitHub comment's 65,536 characters.
 SUMMARY_ENTRIES = 40
 SUMMARY_ITEMS = 8
+
+OPERATING_POINTS = "# Calibrated rules at full precision. Do not round a tau: that changes decisions.\n"
+PASTED_POINTS = (
+    "# Paste one into a plan with its fitted_on, which keeps it apparent on the data it came from.\n"
+)
+ARCHIVED_POINTS = "# A plan refuses this copy, which lacks fitted_on. Paste from the one beside the report.\n"
 
 # An underscore inside a word is no markup, so metric names stay as typed.
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]")
@@ -33,7 +41,8 @@ def summary_markdown(evidence: Evidence) -> str:
         f"**{decision}.** {markdown_text(evidence.summary)}",
         _list("What this PASS rests on", evidence.rests_on),
         _model_line(evidence),
-        markdown_text(evidence.lock.in_words) if evidence.lock else "",
+        *(_rule_line(rule) for rule in [rule for rule in evidence.rules if rule.released][:SUMMARY_ITEMS]),
+        markdown_text(words.lock(evidence)) if evidence.provenance or evidence.lock else "",
         _list("Problems with this run", evidence.problems),
         _list(
             "What did not pass",
@@ -58,6 +67,11 @@ def _model_line(evidence: Evidence) -> str:
             return f"Model: {markdown_text(model.name)}, SHA-256 {markdown_text(model.sha256)}"
     stored = any(flow.source == "stored predictions" for flow in evidence.datasets)
     return words.NO_MODEL + (": the figures come from stored predictions." if stored else ".")
+
+
+def _rule_line(rule: RuleUsed) -> str:
+    tau = ", ".join(f"{name} {number(value)}" for name, value in rule.tau.items())
+    return markdown_text(f"Rule: {rule.name}. {rule.in_words} Thresholds: {tau or 'none could be set'}.")
 
 
 def _list(heading: str, items: Sequence[str]) -> str:
@@ -125,6 +139,17 @@ def junit_xml(evidence: Evidence, after: str = "<testsuites/>") -> str:
 def _mark(case: ElementTree.Element, status: str, message: str, detail: str) -> None:
     if status != "PASS":
         ElementTree.SubElement(case, _JUNIT_TAGS[status], type=status, message=message).text = detail
+
+
+def operating_points(evidence: Evidence, fitted_on: Mapping[str, str] | None = None) -> str:
+    """Empty without a calibrated rule. `fitted_on` may derive from ids, so an archive's copy has none."""
+    sections = []
+    for rule in (rule for rule in evidence.rules if rule.calibrated and rule.tau):
+        source = "withheld" if fitted_on is None else fitted_on[rule.name]
+        table = {"rules": {rule.name: rule.other_keys | {"tau": rule.tau, "fitted_on": source}}}
+        sections.append(f"\n# {' '.join(words.printable(rule.origin).split())}\n{tomli_w.dumps(table)}")
+    advice = ARCHIVED_POINTS if fitted_on is None else PASTED_POINTS
+    return OPERATING_POINTS + advice + "".join(sections) if sections else ""
 
 
 def table_csv(table: Table) -> str:

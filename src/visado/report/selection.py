@@ -1,15 +1,18 @@
 """What is drawn when there is too much to draw. The archive always holds the rest."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from visado.evidence.records import Experiment, Result
-from visado.exhibits.parts import Cell, Picture, Table
+from visado.exhibits.parts import Cell, Chart, Picture, Table
 from visado.report import words
 
 ROWS = 60
-COLUMNS = 14
+COLUMNS = 100
+COLUMNS_ABREAST = 8  # Beside the first. More would not fit on paper, so they continue below.
+EXHIBITS = 12
 MATRIX = 20
 PICTURE_BYTES = 2_500_000
 
@@ -28,10 +31,6 @@ def _miss(result: Result) -> float:
 def worst_first(results: Iterable[Result]) -> list[Result]:
     """Within a status, whole datasets come before slices, which would otherwise crowd them out."""
     return sorted(results, key=lambda r: (_ORDER.index(words.outcome(r)), r.slice is not None, -_miss(r)))
-
-
-def whole_first(results: Iterable[Result]) -> list[Result]:
-    return sorted(results, key=lambda result: result.slice is not None)
 
 
 def entries(results: Sequence[Result], most: int) -> tuple[Sequence[Result], Sequence[Result]]:
@@ -56,6 +55,7 @@ class Excerpt:
     columns: list[str]
     rows: list[list[Cell]]
     numeric: list[bool]  # Per column.
+    blocks: list[list[int]]  # The columns that stand side by side. Each block begins with the first.
     cut: str  # What is shown, if not everything.
 
     @property
@@ -73,7 +73,43 @@ def excerpt(table: Table) -> Excerpt:
     numeric = {at for row in rows for at, value in enumerate(row) if at and not isinstance(value, str | bool)}
     sizes = (("rows", len(rows), len(table.rows)), ("columns", len(columns), len(table.columns)))
     cut = " and ".join(f"{shown} of {total:,} {noun}" for noun, shown, total in sizes if shown < total)
-    return Excerpt(columns, rows, [at in numeric for at in range(width)], cut)
+    others = range(1, len(columns))
+    count = 1 if table.matrix or not others else math.ceil(len(others) / COLUMNS_ABREAST)
+    size = math.ceil(len(others) / count)
+    blocks = [[0, *others[at * size : (at + 1) * size]] for at in range(count)] if columns else []
+    return Excerpt(columns, rows, [at in numeric for at in range(width)], blocks, cut)
+
+
+@dataclass
+class Details:
+    """What the appendix shows of an experiment."""
+
+    tables: list[Table] = field(default_factory=list)
+    charts: list[Chart] = field(default_factory=list)
+    shared_with: list[str] = field(default_factory=list)  # Earlier gates, which show the rest.
+
+
+def each_once(experiments: Iterable[Experiment]) -> tuple[dict[str, Chart], dict[str, Details]]:
+    """By gate: the one chart for the body, and all else for the appendix. A repeat is left out."""
+    lead: dict[str, Chart] = {}
+    details: dict[str, Details] = {}
+    shown_by: dict[str, str] = {}
+    for experiment in experiments:
+        gate, own = experiment.gate, Details()
+        exhibits: list[Table | Chart] = [*experiment.tables, *experiment.charts]
+        for exhibit in exhibits:
+            # Two datasets may well give equal tables, and those are no repeats.
+            first = shown_by.setdefault(f"{experiment.dataset} {exhibit.model_dump_json()}", gate)
+            if first != gate:
+                own.shared_with += [first] * (first not in own.shared_with)
+            elif isinstance(exhibit, Table):
+                own.tables.append(exhibit)
+            elif gate in lead:
+                own.charts.append(exhibit)
+            else:
+                lead[gate] = exhibit
+        details[gate] = own
+    return lead, details
 
 
 def shades(row: Sequence[Cell]) -> list[int]:

@@ -1,12 +1,15 @@
 """How verdicts, names and numbers are written, the same in every format."""
 
+import math
 import re
+from collections.abc import Mapping
 
-from visado.evidence.records import NO_ACCURACY, Evidence, Result
+from visado.evidence.records import NO_ACCURACY, CaseFlow, Evidence, Experiment, Result, Term
 from visado.exhibits.numbers import UNDEFINED, bounds, number
-from visado.exhibits.parts import Cell, Interval
+from visado.exhibits.parts import Cell, Figure, Interval, Table
 
 NO_MODEL = "No model file was judged"
+NO_LOCK = "The plan has no lock, so nothing here shows that its limits were set before the test."
 
 # The verdict as a decision, and what stands behind it.
 MEANING = {
@@ -32,6 +35,67 @@ def meaning(evidence: Evidence) -> tuple[str, str]:
             "This alone does not show that it may ship.",
         )
     return MEANING[evidence.verdict]
+
+
+def fate(evidence: Evidence) -> str:
+    return "released" if evidence.verdict == "PASS" and NO_ACCURACY not in evidence.rests_on else "judged"
+
+
+def lock(evidence: Evidence) -> str:
+    return evidence.lock.in_words if evidence.lock else NO_LOCK
+
+
+def hashes(evidence: Evidence) -> str:
+    """What ties a printed page to its run."""
+    if (run := evidence.provenance) is None:
+        return ""
+    models = (f"Model {model.sha256[:12]}" for model in run.models if model.role == "candidate")
+    return " · ".join([*models, f"Plan {run.plan_sha256[:12]}", moment(run.started)])
+
+
+def cases(flow: CaseFlow) -> str:
+    """Groups are counted over the ungradable images too."""
+    said = count(flow.analysed + flow.ungradable, "image")
+    said += "" if flow.groups is None else f" from {count(flow.groups, flow.group_noun)}"
+    return said + (f", with {flow.ungradable:,} ungradable" if flow.ungradable else "")
+
+
+def setting(experiment: Experiment) -> str:
+    named = (("dataset", experiment.dataset), ("rule", experiment.rule))
+    return " · ".join(f"{key} {name}" for key, name in named if name)
+
+
+def label(figure: Figure, glossary: Mapping[str, Term]) -> str:
+    if figure.metric not in glossary:
+        return figure.name
+    among = (isinstance(figure, Result) and figure.among) or figure.slice
+    return glossary[figure.metric].label + (f" for {among}" if among else "")
+
+
+def spelled_out(table: Table, glossary: Mapping[str, Term]) -> Table:
+    """With labels for the figures that head its columns or name its rows. CSV files keep the names."""
+
+    def spell(name: Cell) -> Cell:
+        return glossary[name].label if isinstance(name, str) and name in glossary else name
+
+    if table.matrix:
+        return table
+    rows = (
+        [[spell(row[0]), *row[1:]] for row in table.rows] if table.columns[:1] == ["figure"] else table.rows
+    )
+    return table.model_copy(update={"columns": list(map(spell, table.columns)), "rows": rows})
+
+
+def whole(value: float) -> str:
+    return "under 1" if 0 < value < 0.5 else number(round(value))
+
+
+def per_thousand(cost: Interval) -> tuple[str, str]:
+    """In whole cases. The bounds are rounded outwards."""
+    if cost.estimate is None or cost.low is None or cost.high is None:
+        return UNDEFINED if cost.estimate is None else whole(cost.estimate), ""
+    low, high = math.floor(round(cost.low, 6)), math.ceil(round(cost.high, 6))
+    return whole(cost.estimate), f"({low:,}\N{EN DASH}{high:,})"
 
 
 def printable(text: str) -> str:

@@ -5,11 +5,7 @@ import io
 from collections.abc import Iterable
 from functools import partial
 
-import tomli_w
-
-from visado.checks.common import asking
 from visado.checks.common.copies import sketch
-from visado.checks.common.thresholds import describe_rule
 from visado.evidence import views
 from visado.evidence.archive import PICTURES, write_archive
 from visado.evidence.records import Evidence
@@ -19,10 +15,9 @@ from visado.evidence.store_files import store_files
 from visado.exhibits.text import spreadsheet_text
 from visado.plan.load import redacted_toml
 from visado.report.bundle import derived_files
-from visado.screening.rules import shipped
+from visado.report.exports import operating_points
 from visado.session.folder import Content
 from visado.verdict.ledger import Ledger
-from visado.verdict.overview import usable_rules
 
 # Room is checked for these before any inference. Tables are named later, and checked when they are written.
 OUTPUTS = (
@@ -34,10 +29,6 @@ OUTPUTS = (
     "summary.md",
     "junit.xml",
 )
-OPERATING_POINTS = """\
-# Calibrated rules at full precision. Paste one into a plan, or load it in an application.
-# Do not round a tau: that changes decisions. fitted_on keeps a rule apparent on the data it came from.
-"""
 
 
 def run_files(runner: Runner, ledger: Ledger, evidence: Evidence) -> dict[str, Content]:
@@ -55,8 +46,8 @@ def run_files(runner: Runner, ledger: Ledger, evidence: Evidence) -> dict[str, C
     outside = {"models": models, "images": store.known_digests}
 
     files: dict[str, Content] = {"private/cases.csv": _private_cases(store)}
-    if points := _operating_points(runner):
-        files["operating_points.toml"] = OPERATING_POINTS + points
+    if derived.pop("operating_points.toml", None):
+        files["operating_points.toml"] = operating_points(evidence, _fitted_on(runner, evidence))
     files["evidence.zip"] = partial(write_archive, files=members | data, outside=outside)
     files["verdict.json"] = verdict
     return files | {
@@ -64,21 +55,9 @@ def run_files(runner: Runner, ledger: Ledger, evidence: Evidence) -> dict[str, C
     }
 
 
-def _operating_points(runner: Runner) -> str:
-    sections, store = [], runner.store
-    for name in usable_rules(store):
-        rule = store.plan.rules[name]
-        if rule.calibrate is None:
-            continue
-        tau = shipped(asking.thresholds(store, rule).tau).tolist()
-        table = rule.model_dump(exclude={"calibrate"}) | {
-            "tau": dict(zip(store.task.rule_classes, tau, strict=True)),
-            "fitted_on": sketch(runner, rule.calibrate.on),
-        }
-        sections.append(
-            f"\n# {' '.join(describe_rule(rule).split())}\n{tomli_w.dumps({'rules': {name: table}})}"
-        )
-    return "".join(sections)
+def _fitted_on(runner: Runner, evidence: Evidence) -> dict[str, str]:
+    targets = ((rule.name, runner.plan.rules[rule.name].calibrate) for rule in evidence.rules if rule.tau)
+    return {name: sketch(runner, target.on) for name, target in targets if target}
 
 
 def _private_cases(store: Store) -> str:

@@ -211,7 +211,7 @@ def test_a_huge_run_stays_small_and_says_what_it_left_out():
     assert len(html.encode()) < 3_500_000
     for line in ("20 of 1,000 rows", "CSV", "40 of 1,000 rows", "12 of 1,000 series", "25 of 100 pictures"):
         assert line in html
-    assert "970 PASS" in html and "sensitivity [the_last]" in html and "12 of 23 charts" in html
+    assert "970 PASS" in html and "sensitivity [the_last]" in html and "12 of 22 charts" in html
     assert len(summary_markdown(record)) < 65_536 and "the_last" in summary_markdown(record)
 
 
