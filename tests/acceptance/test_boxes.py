@@ -11,5 +11,5 @@ def test_boxes_are_found(
     visado_sample: MatchedBoxes, visado_metric: Metric[MatchedBoxes], visado_limit: Limit
 ) -> None:
     """Detections are matched to the true boxes as COCO does it."""
-    average_precision = visado_metric.estimate(visado_sample, visado_limit.class_name)
-    assert visado_limit.met_by(average_precision)
+    interval = visado_metric.estimate(visado_sample, visado_limit.class_name)
+    assert visado_limit.met_by(interval)

@@ -36,5 +36,5 @@ def test_candidate_is_no_worse(
     visado_store: Store, visado_gate: ComparisonCheck, visado_metric: Metric[Any], visado_limit: Limit
 ) -> None:
     """What the candidate loses of the reference's figure, paired image by image."""
-    reference, candidate = visado_gate.both(visado_store).samples
+    reference, candidate = visado_gate.both(visado_store, visado_limit.metric).samples
     assert visado_limit.met_by(visado_metric.drop(reference, candidate, visado_limit.class_name))

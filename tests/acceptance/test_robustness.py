@@ -29,6 +29,6 @@ def test_accuracy_holds(
     visado_store: Store, visado_gate: RobustnessCheck, visado_metric: Metric[Any], visado_limit: Limit
 ) -> None:
     """A perturbation costs little of the figure, at its worst strength."""
-    by_strength = visado_gate.pairings(visado_store, visado_limit.part)
+    by_strength = visado_gate.pairings(visado_store, visado_limit.part, visado_limit.metric)
     drops = [visado_metric.drop(*both.samples, visado_limit.class_name) for both in by_strength]
     assert visado_limit.met_by(worst_of(drops))

@@ -32,7 +32,7 @@ def draw(chance, shares, found, alarms, separation, mixed=False):
 
 
 POPULATION = Population(
-    figures_of(BOX_METRICS),
+    {name: figures_of(BOX_METRICS)[name] for name in ("map50", "map50_95", "ap50")},
     draw,
     {
         "ordinary": {"shares": [0.25] * 4, "found": 0.85, "alarms": 0.5, "separation": 1.5, "mixed": True},

@@ -130,8 +130,8 @@ class Check(Gate):
         """The datasets in which it looks for near copies."""
         return []
 
-    def as_run(self, model: ModelSpec) -> ModelSpec:
-        """The candidate, with any more that it must give on this dataset. Other figures may not change."""
+    def as_run(self, model: ModelSpec, source: Source) -> ModelSpec:
+        """The source's model, with any more that it must give there. Other figures may not change."""
         return model
 
     def gather(self, runner: Runner) -> None:

@@ -64,8 +64,11 @@ class ComparisonCheck(PairedCheck):
             elif dataset not in (stored if isinstance(stored, dict) else [self.dataset]):
                 raise ValueError(f"references.{self.against} needs predictions = {{ {dataset} = FILE, ... }}")
 
-    def both(self, store: Store) -> Pairing:
-        return self.pairing(store, Source(self.dataset, self.against), Source(self.dataset))
+    def reads(self, source: Source) -> bool:
+        return source.sample is None and source.reference in (None, self.against)
+
+    def both(self, store: Store, figure: str = "") -> Pairing:
+        return self.pairing(store, Source(self.dataset, self.against), Source(self.dataset), figure)
 
     def differences(self, store: Store) -> np.ndarray:
         """The largest score difference in each image."""
@@ -92,7 +95,7 @@ class ComparisonCheck(PairedCheck):
                 f"{images} images have paired boxes; case {names[least]} is worst, at {overlaps[least]:.3f}"
             )
             return {"support": Support(images, "images with boxes"), "detail": detail}
-        about = self.about_pairing(store, figure, self.both(store))
+        about = self.about_pairing(store, figure, self.both(store, figure))
         return about | ({"doubt": self._one_sided(store)} if figure == FLIP_RATE else {})
 
     def describe(self, store: Store, figures: list[Figure]) -> Exhibits:

@@ -50,7 +50,7 @@ class Needs:
     columns: list[str] = field(default_factory=list)
     labels: bool = False
     fingerprints: bool = False
-    as_run: list[Callable[[ModelSpec], ModelSpec]] = field(default_factory=list)  # Each gate's.
+    as_run: list[Callable[[ModelSpec, Source], ModelSpec]] = field(default_factory=list)  # Each gate's.
 
 
 @contextmanager
@@ -82,12 +82,17 @@ class Runner:
                 self.store.known_cases[dataset] = self._list(dataset)
         return self.store.cases(dataset)
 
-    def plan_on(self, dataset: str) -> Plan:
-        """The plan, with the candidate as it runs on all of this dataset."""
-        model = self.plan.model
-        for as_run in self._needs[dataset].as_run:
-            model = as_run(model)
-        return self.plan.model_copy(update={"model": model})
+    def plan_on(self, dataset: str, sample: int | None = None) -> Plan:
+        """The plan, with each model as it runs on this dataset, or on a sample of it."""
+
+        def as_run(reference: str | None) -> ModelSpec:
+            model = self.plan.spec(reference)
+            for change in self._needs[dataset].as_run:
+                model = change(model, Source(dataset, reference, sample=sample))
+            return model
+
+        references = {name: as_run(name) for name in self.plan.references}
+        return self.plan.model_copy(update={"model": as_run(None), "references": references})
 
     def scan(self, dataset: str) -> None:
         """Its cases and, where it has images, their digests."""
@@ -260,8 +265,7 @@ class Runner:
         fingerprints: bool = False,
         stop: Stop | None = None,
     ) -> Pass:
-        is_plain = sample is None and not any(source.perturbation for source in sources)
-        plan = self.plan_on(dataset) if is_plain else self.plan
+        plan = self.plan_on(dataset, sample)
         work, store = self._new_pass(plan, dataset, sources, fingerprints), self.store
         cases = views.sampled(store, dataset, sample)
 

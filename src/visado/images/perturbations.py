@@ -29,20 +29,19 @@ def _flip_vertical(pixels: np.ndarray, _strength: float, _seed: int) -> np.ndarr
     return _cv2().flip(pixels, 0)
 
 
+def _turn(degrees: float) -> np.ndarray:
+    return _cv2().getRotationMatrix2D((0, 0), degrees, 1)[:, :2]
+
+
 def _turning(pixels: np.ndarray, degrees: float) -> np.ndarray:
     height, width = pixels.shape[:2]
     return _cv2().getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), degrees, 1)
 
 
-def _turning_back(pixels: np.ndarray, degrees: float) -> np.ndarray:
-    """For scipy, in which rows come before columns."""
-    return _cv2().invertAffineTransform(_turning(pixels, degrees))[::-1, [1, 0, 2]]
-
-
-def _rotated_mask(mask: np.ndarray, degrees: float, outside: int) -> np.ndarray:
-    from scipy.ndimage import affine_transform
-
-    return affine_transform(mask, _turning_back(mask, degrees), order=0, mode="grid-constant", cval=outside)
+def _undoing(linear: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """The affine map that takes a `motion` back, for scipy, in which rows come before columns."""
+    back, centre = np.linalg.inv(linear)[::-1, ::-1], (np.array(pixels.shape[:2]) - 1) / 2
+    return np.column_stack([back, centre - back @ centre])
 
 
 def _rotation(pixels: np.ndarray, degrees: float, _seed: int) -> np.ndarray:
@@ -54,7 +53,7 @@ def _rotation(pixels: np.ndarray, degrees: float, _seed: int) -> np.ndarray:
         return cv2.warpAffine(pixels, matrix, (width, height), borderMode=cv2.BORDER_REPLICATE)
     from scipy.ndimage import affine_transform
 
-    back = _turning_back(pixels, degrees)
+    back = _undoing(_turn(degrees), pixels)
     return cv2.merge([affine_transform(plane, back, order=1, mode="nearest") for plane in cv2.split(pixels)])
 
 
@@ -131,15 +130,13 @@ class _Perturbation:
     unit: str
     valid: tuple[float, float]
     defaults: tuple[float, ...]
-    move: Callable[[np.ndarray, float, int], np.ndarray] | None = (
-        None  # Does to a mask what it does to pixels.
-    )
+    motion: Callable[[float], np.ndarray] | None = None
 
 
 _TABLE = {
-    "flip_horizontal": _Perturbation(_flip_horizontal, "flipped", (1, 1), (1,), _flip_horizontal),
-    "flip_vertical": _Perturbation(_flip_vertical, "flipped", (1, 1), (1,), _flip_vertical),
-    "rotation": _Perturbation(_rotation, "degrees anticlockwise", (-180, 180), (-10, 5, 10), _rotated_mask),
+    "flip_horizontal": _Perturbation(_flip_horizontal, "flipped", (1, 1), (1,), lambda _: np.diag([-1, 1])),
+    "flip_vertical": _Perturbation(_flip_vertical, "flipped", (1, 1), (1,), lambda _: np.diag([1, -1])),
+    "rotation": _Perturbation(_rotation, "degrees anticlockwise", (-180, 180), (-10, 5, 10), _turn),
     "brightness": _Perturbation(_brightness, "brightness factor", (0, 4), (0.8, 1.2)),
     "contrast": _Perturbation(_contrast, "contrast factor", (0, 4), (0.8, 1.2)),
     "blur": _Perturbation(_blur, "sigma, % of the shorter side", (0, 5), (0.2, 0.4)),
@@ -160,7 +157,16 @@ def perturb(pixels: np.ndarray, name: str, strength: float, seed: int) -> np.nda
     return _TABLE[name].apply(pixels, strength, seed)
 
 
+def motion(name: str, strength: float) -> np.ndarray | None:
+    """The matrix that moves x and y about the image's centre, or None. Any truth must move by it too."""
+    own = _TABLE[name].motion
+    return None if own is None else own(strength)
+
+
 def moved(mask: np.ndarray, name: str, strength: float, outside: int) -> np.ndarray:
     """An image's mask, where the perturbation takes its pixels. What it brings into view is `outside`."""
-    move = _TABLE[name].move
-    return mask if move is None else move(mask, strength, outside)
+    from scipy.ndimage import affine_transform
+
+    if (linear := motion(name, strength)) is None:
+        return mask
+    return affine_transform(mask, _undoing(linear, mask), order=0, mode="grid-constant", cval=outside)

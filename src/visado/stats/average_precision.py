@@ -1,11 +1,11 @@
 """Average precision and its interval, from the matches that a COCO evaluator made."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from visado.stats.estimate import UNDEFINED, Estimate, beta_floor, bounded, tail, z_score
+from visado.stats.estimate import UNDEFINED, Estimate, beta_floor, bounded, score_margin, tail, z_score
 
 RECALLS = np.linspace(0, 1, 101)
 
@@ -17,6 +17,7 @@ class Matches(NamedTuple):
     hits: list[np.ndarray]  # For each IoU threshold, the detections that found a true box.
     ignored: list[np.ndarray]  # Likewise those that fell on a crowd, and so count neither way.
     true_image: np.ndarray  # Of each true box.
+    score: np.ndarray = np.empty(0)  # Of each detection. Average precision needs only their order.
 
 
 def precision(matches: Matches, weights: np.ndarray) -> np.ndarray:
@@ -119,3 +120,17 @@ def interval(classes: Iterable[Spread], clusters: float, confidence: float) -> E
     # COCO's 101 recalls can put the figure one step either side of the area under the curve.
     low, short = np.clip(floors, 0, [value * seen, (1 - value) * seen]) * (1 - 1 / len(RECALLS))
     return bounded(value, low, 1 - short)
+
+
+def drop(
+    reference: Sequence[Spread], candidate: Sequence[Spread], clusters: float, confidence: float
+) -> Estimate:
+    """Of the mean over classes, on the same images and true boxes."""
+    if not (pairs := list(zip(reference, candidate, strict=True))):
+        return UNDEFINED
+    value, plain = np.mean([[old.value - new.value, old.plain - new.plain] for old, new in pairs], axis=0)
+    apart = sum(np.square(old.influence - new.influence).sum() for old, new in pairs)
+    together = np.square(sum(old.influence - new.influence for old, new in pairs)).sum()
+    step = 1 / min(clusters, len(pairs) * min(own.clusters for own in candidate))
+    margin = score_margin(max(apart, together) / len(pairs) ** 2, step, confidence)
+    return bounded(value, max(-1, min(value, plain) - margin), min(1, max(value, plain) + margin))

@@ -144,6 +144,10 @@ class Answers(ABC, Generic[S]):
         """For a figure of the whole dataset, of which more may be known than its sample holds."""
         return whole.detail(metric, at)
 
+    def drop_detail(self, reference: Self, samples: tuple[S, S], metric: str) -> str | None:
+        """Where the decisions that flip do not explain a drop."""
+        return None
+
 
 @dataclass(frozen=True, eq=False)
 class Question:

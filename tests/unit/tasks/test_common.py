@@ -41,10 +41,11 @@ def example(kind):
 def outputs_of(kind, wrong_every):
     kit, task = example(kind), task_of(example(kind).SPEC)
     is_right = [not wrong_every or case % wrong_every for case in range(IMAGES)]
-    results = [task.decode(kit.raw(case, bool(right)), FRAMING, list) for case, right in enumerate(is_right)]
+    framing = getattr(kit, "FRAMING", FRAMING)
+    results = [task.decode(kit.raw(case, bool(right)), framing, list) for case, right in enumerate(is_right)]
     if hasattr(kit, "tally"):
         results = [kit.tally(case, result) for case, result in enumerate(results)]
-    return task.collect(results, np.full((IMAGES, 2), 32))
+    return task.collect(results, np.full((IMAGES, 2), framing.input_size))
 
 
 def answers_of(kind, question, wrong_every):

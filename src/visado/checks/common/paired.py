@@ -3,24 +3,28 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from visado.checks.check import About
 from visado.checks.common import asking
 from visado.checks.common.bases import QuestionCheck
+from visado.checks.common.ranked import BOX_DROPS, PLACING, can_place, placed, require_boxes
 from visado.checks.common.standing import doubting
 from visado.evidence.runner import Runner
 from visado.evidence.store import Store, derived
 from visado.exhibits import display
 from visado.exhibits.parts import Table
 from visado.inference.passes import Source
+from visado.plan.model_spec import ModelSpec
 from visado.plan.schema import Plan
 from visado.stats.estimate import Sampling
-from visado.stats.metric import DROP, Sample, Support
+from visado.stats.metric import DROP, Metric, Sample, Support
 from visado.stats.proportions import PROPORTION_METHOD
-from visado.tasks.question import Answers, require_labels
+from visado.tasks.question import Answers, Question, require_labels
+from visado.tasks.ranked_question import USUAL_MIN_SCORE, Ranking
+from visado.tasks.registry import task_of
 
 METHOD = (
     "A drop is how much worse the candidate's figure is than the reference's, on the same images. "
@@ -68,37 +72,87 @@ class PairedCheck(QuestionCheck):
 
     @property
     def needs_labels(self) -> bool:
-        return any(figure.endswith(DROP) for figure in self.limited)
+        return any(figure.endswith(DROP) and figure not in BOX_DROPS for figure in self.limited)
+
+    def box_drops(self, plan: Plan) -> list[str]:
+        """Those that it measures. They need longer lists of detections, so only a gate that asks has them."""
+        if not can_place(plan):
+            return []
+        if self.report_only and self.rule is None and plan.datasets[self.dataset].boxes:
+            return list(BOX_DROPS)
+        return [figure for figure in self.limited if figure in BOX_DROPS]
+
+    def asks(self, plan: Plan) -> Question:
+        has_decisions = self.rule is not None or self.needs_labels or FLIP_RATE in self.limited
+        return PLACING if self.box_drops(plan) and not has_decisions else super().asks(plan)
 
     def figures(self, plan: Plan) -> Collection[str]:
         question = self.asks(plan)
         drops = [name + DROP for name, metric in question.metrics.items() if metric.drops]
-        return [FLIP_RATE, *drops] if question.can_flip else drops
+        drops += [name for name in BOX_DROPS if can_place(plan) and name not in drops]
+        return [FLIP_RATE, *drops] if question.can_flip and question is not PLACING else drops
+
+    def metric(self, figure: str, plan: Plan) -> Metric[Any] | None:
+        return QuestionCheck.metric(self._for(figure), figure, plan)
+
+    def validate_in(self, plan: Plan) -> None:
+        for figure in self.box_drops(plan):
+            require_boxes(figure, plan, self.dataset)
+        super().validate_in(plan)
+
+    def reads(self, source: Source) -> bool:
+        """Whether it pairs this model's outputs on these cases, perturbed or not."""
+        raise NotImplementedError
+
+    def as_run(self, model: ModelSpec, source: Source) -> ModelSpec:
+        may_rank = (self.report_only and self.rule is None) or not set(self.limited).isdisjoint(BOX_DROPS)
+        is_listed = may_rank and self.reads(source) and PLACING in task_of(model).questions
+        return PLACING.listing_from(model, USUAL_MIN_SCORE) if is_listed else model
 
     def gather(self, runner: Runner) -> None:
-        if runner.cases(self.dataset).has_truth:
-            super().gather(runner)
-        elif self.needs_labels:
+        if self.needs_labels and not runner.cases(self.dataset).has_truth:
             require_labels(self.dataset, runner.cases(self.dataset))
+        if runner.cases(self.dataset).has_truth or self.box_drops(runner.plan):
+            super().gather(runner)
         elif self.needs_outputs:
             self.load_outputs(runner)
 
-    def pairing(self, store: Store, before: Source, after: Source) -> Pairing:
-        return _pairing(store, self, before, after)
+    def answers(self, store: Store, source: Source | None = None) -> Answers[Any]:
+        if self.asks(store.plan) is PLACING:
+            return placed(store, source or Source(self.dataset), Ranking())
+        return super().answers(store, source)
+
+    def pairing(self, store: Store, before: Source, after: Source, figure: str = "") -> Pairing:
+        return _pairing(store, self._for(figure), before, after)
+
+    def _for(self, figure: str) -> Self:
+        """A drop of mAP is measured as in a gate that has nothing else: no rule has a part in it."""
+        if figure not in BOX_DROPS:
+            return self
+        return self.model_copy(update={"rule": None, "min": {}, "max": dict.fromkeys(BOX_DROPS, 0)})
 
     def about_pairing(self, store: Store, figure: str, pairing: Pairing) -> About:
         units = len(pairing.flipped)
         if (metric := self.metric(figure, store.plan)) is None:
             return {"support": Support(units, proportion=True), "detail": pairing.detail}
         is_open = metric.drop_needs_truth and pairing.after.material.cohort.ungradable[pairing.judged].any()
-        standing = doubting(self.standing(store), asking.no_worst_case(self.dataset) if is_open else None)
-        return {"support": Support(units), "detail": pairing.detail} | standing
+        standing = doubting(
+            self._for(figure).standing(store), asking.no_worst_case(self.dataset) if is_open else None
+        )
+        detail = pairing.after.drop_detail(pairing.before, pairing.samples, metric.name)
+        detail = f"{self.dataset}: {detail}" if detail else pairing.detail
+        return {"support": Support(units), "detail": detail} | standing
 
     def shown(self, store: Store) -> Collection[str]:
         """Without a truth there are no drops."""
         question, cases = self.asks(store.plan), store.cases(self.dataset)
         has_truth = cases.positive is not None if question.by_group else cases.has_truth
-        return [name for name in super().shown(store) if has_truth or not name.endswith(DROP)]
+        box_drops = self.box_drops(store.plan)
+        return [
+            name
+            for name in super().shown(store)
+            if (name in box_drops if name in BOX_DROPS else has_truth or not name.endswith(DROP))
+        ]
 
 
 @derived

@@ -93,15 +93,20 @@ class RobustnessCheck(PairedCheck):
             self._source(), *(self._source(name, at) for name, own in self.strengths.items() for at in own)
         )
 
-    def pairings(self, store: Store, perturbation: str | None) -> list[Pairing]:
+    def reads(self, source: Source) -> bool:
+        return source == self._source()
+
+    def pairings(self, store: Store, perturbation: str | None, figure: str = "") -> list[Pairing]:
         """The plain sample against the perturbed one, at each strength."""
         name = str(perturbation)
-        return [self.pairing(store, self._source(), self._source(name, at)) for at in self.strengths[name]]
+        return [
+            self.pairing(store, self._source(), self._source(name, at), figure) for at in self.strengths[name]
+        ]
 
     def about(self, store: Store, figure: str, part: Slice) -> About:
         if figure == CONTRACT:
             return {"detail": store.observed(Breaking, self.name).input}
-        abouts = [self.about_pairing(store, figure, each) for each in self.pairings(store, part.part)]
+        abouts = [self.about_pairing(store, figure, each) for each in self.pairings(store, part.part, figure)]
         worst = int(np.argmax([estimate.value for estimate in self._by_strength(store, figure, part)]))
         needs = next(filter(None, (about.get("needs") for about in abouts)), None)
         detail = f"at strength {self.strengths[str(part.part)][worst]:g} on {abouts[worst]['detail']}"
@@ -139,7 +144,7 @@ class RobustnessCheck(PairedCheck):
         return Source(self.dataset, None, None if name is None else (name, strength), self.images)
 
     def _by_strength(self, store: Store, figure: str, part: Slice) -> list[Estimate]:
-        metric, pairings = self.metric(figure, store.plan), self.pairings(store, part.part)
+        metric, pairings = self.metric(figure, store.plan), self.pairings(store, part.part, figure)
         if metric is None:
             return [proportion(each.flipped, each.sampling) for each in pairings]
         return [metric.drop(*each.samples, part.class_name) for each in pairings]

@@ -1,6 +1,7 @@
 """Which detections found a true box, as the COCO evaluator hotcoco decides it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from visado.tasks.detection.detections import Detections
 from visado.tasks.ranked_question import MOST_DETECTIONS
 
 IOU_THRESHOLDS = 10  # COCO's 0.50, 0.55, ... 0.95.
+ANY_AREA = (0, 1e10)
 BOXES_AT_ONCE = 100_000  # The evaluator takes about a kilobyte for each.
 
 
@@ -25,17 +27,29 @@ class _Matched(NamedTuple):
     ignored: np.ndarray
 
 
-def match_boxes(
-    found: Detections, truth: TrueBoxes, classes: int, most: int = MOST_DETECTIONS
-) -> list[Matches]:
+def in_pixels(truth: TrueBoxes, found: Detections) -> TrueBoxes:
     if found.box is None or (truth.relative and found.sizes is None):
-        reason = (
-            "the `boxes` check needs stored predictions with x1,y1,x2,y2, and img_w,img_h for YOLO labels"
-        )
+        reason = "figures of boxes need stored predictions with x1,y1,x2,y2, and img_w,img_h for YOLO labels"
         raise DataError(reason, reason)
-    scale = np.tile(found.sizes[truth.case], 2) if truth.relative and found.sizes is not None else 1
-    true_xywh = _xywh(truth.box * scale)
-    parts = [_evaluate(some, truth, true_xywh, classes, most) for some in _by_whole_images(found)]
+    if not truth.relative or found.sizes is None:
+        return truth
+    return replace(truth, box=truth.box * np.tile(found.sizes[truth.case], 2), relative=False)
+
+
+def match_boxes(
+    found: Detections,
+    truth: TrueBoxes,
+    classes: int,
+    most: int = MOST_DETECTIONS,
+    areas: tuple[float, float] = ANY_AREA,
+) -> list[Matches]:
+    """A true box outside `areas` counts neither way, and nor does a stray detection outside them."""
+    true_xywh = _xywh(in_pixels(truth, found).box)
+    area = true_xywh[:, 2] * true_xywh[:, 3]
+    is_sought = ~truth.crowd & (areas[0] <= area) & (area <= areas[1])
+    if areas != ANY_AREA:  # A class with no box of this size is in no mean.
+        found = found.where(np.isin(found.label, truth.label[is_sought]))
+    parts = [_evaluate(some, truth, true_xywh, classes, most, areas) for some in _by_whole_images(found)]
     matched = _Matched(*map(np.concatenate, zip(*parts, strict=True)))
     order = np.lexsort((matched.image, -matched.score, matched.label))
     starts = np.searchsorted(matched.label[order], np.arange(1, classes))
@@ -44,7 +58,8 @@ def match_boxes(
             image=matched.image[own],
             hits=[np.flatnonzero(column) for column in (matched.hit[own] & ~matched.ignored[own]).T],
             ignored=[np.flatnonzero(column) for column in matched.ignored[own].T],
-            true_image=truth.case[(truth.label == label) & ~truth.crowd],
+            true_image=truth.case[(truth.label == label) & is_sought],
+            score=matched.score[own],
         )
         for label, own in enumerate(np.split(order, starts))
     ]
@@ -56,7 +71,12 @@ def _by_whole_images(found: Detections) -> Iterator[Detections]:
 
 
 def _evaluate(
-    found: Detections, truth: TrueBoxes, true_xywh: np.ndarray, classes: int, most: int
+    found: Detections,
+    truth: TrueBoxes,
+    true_xywh: np.ndarray,
+    classes: int,
+    most: int,
+    areas: tuple[float, float],
 ) -> _Matched:
     from hotcoco import COCO, COCOeval
 
@@ -85,7 +105,7 @@ def _evaluate(
     detected = labelled.load_res(np.column_stack([found.case, _xywh(found.box), found.score, found.label]))
     evaluator = COCOeval(labelled, detected, "bbox")
     params = evaluator.params
-    params.max_dets, params.area_rng, params.area_rng_lbl = [most], [[0, 1e10]], ["all"]
+    params.max_dets, params.area_rng, params.area_rng_lbl = [most], [list(areas)], ["all"]
     evaluator.params = params
     evaluator.evaluate()
     return _as_arrays([entry for entry in evaluator.eval_imgs if entry and entry["dtScores"]])

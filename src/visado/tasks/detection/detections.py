@@ -43,6 +43,11 @@ class Detections(Outputs):
         box = None if self.box is None else self.box[keep]
         return replace(self, case=self.case[keep], label=self.label[keep], score=self.score[keep], box=box)
 
+    def areas(self) -> np.ndarray:
+        assert self.box is not None
+        x1, y1, x2, y2 = self.box.T
+        return np.subtract(x2, x1, dtype=float) * np.subtract(y2, y1, dtype=float)
+
     def highest(self, classes: np.ndarray) -> np.ndarray:
         """Each image's highest score among the classes of this mask, or 0."""
         kept = classes[self.label]

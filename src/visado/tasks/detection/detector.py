@@ -85,6 +85,9 @@ class Detection(Task[Detections]):
     def question(self, asked: Asked) -> Question:
         return FLAGGING
 
+    def why_not(self, metric: str, asked: Asked) -> str | None:
+        return 'is a figure of check = "boxes"' if metric in PLACING.metrics else None
+
     def validate_question(self, asked: Asked) -> None:
         if asked.needs_labels:
             require_binary(asked.name, asked.dataset)
@@ -162,9 +165,7 @@ class Detection(Task[Detections]):
         counts = self._counts
         keep = counts[found.label] & (found.score > 0)
         if min_area:
-            assert found.box is not None
-            x1, y1, x2, y2 = found.box.T
-            keep &= np.subtract(x2, x1, dtype=float) * np.subtract(y2, y1, dtype=float) >= min_area
+            keep &= found.areas() >= min_area
         hits = Hits(found.case, (counts.cumsum(dtype=np.int32) - 1)[found.label], found.score).where(keep)
         return Scores.of(self.rule_classes, found.cases, hits, not found.top_only)
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from visado.plan.model_spec import ModelSpec
+from visado.plan.model_spec import ModelSpec, Reference
 from visado.tasks.detection import layouts
 from visado.tasks.detection.detections import Detections
 from visado.tasks.raw import Raw
@@ -25,6 +25,10 @@ class _LongListed(_Ranked):
     long_list_from: float
 
 
+class _LongListedReference(_LongListed, Reference):
+    pass
+
+
 def with_faint_scores(spec: ModelSpec) -> ModelSpec:
     return spec if isinstance(spec, _Ranked) else _Ranked.model_construct(spec.model_fields_set, **dict(spec))
 
@@ -34,7 +38,8 @@ def with_long_list(spec: ModelSpec, floor: float) -> ModelSpec:
         return spec
     lowest = min(floor, spec.long_list_from) if isinstance(spec, _LongListed) else floor
     keys = dict(spec) | {"long_list_from": lowest}
-    return _LongListed.model_construct(spec.model_fields_set, **keys)
+    kind = _LongListedReference if isinstance(spec, Reference) else _LongListed
+    return kind.model_construct(spec.model_fields_set, **keys)
 
 
 def both_lists(spec: ModelSpec, raw: Raw, input_size: tuple[int, int], probes: Probes = tuple) -> np.ndarray:

@@ -1,23 +1,26 @@
 """Are the boxes in the right places? A detector's answers, by COCO's measures."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from functools import partial
+from itertools import compress
+from typing import Any, Self
 
 import numpy as np
 
 from visado.errors import some
-from visado.exhibits import display
 from visado.exhibits.numbers import number
-from visado.exhibits.parts import Chart, Exhibits, Series, Table
-from visado.stats.average_precision import RECALLS
-from visado.stats.box_metrics import BOX_METRICS, MatchedBoxes
-from visado.tasks.detection.box_matches import match_boxes
+from visado.exhibits.parts import Exhibits
+from visado.stats.box_metrics import AT_RULE, BOX_METRICS, MatchedBoxes
+from visado.tasks.detection import box_exhibits
+from visado.tasks.detection.box_matches import in_pixels, match_boxes
 from visado.tasks.detection.cuts import CUT_MARGIN, ENOUGH_DETECTIONS
 from visado.tasks.detection.detections import Detections
 from visado.tasks.detection.long_list import with_long_list
 from visado.tasks.detection.matching import FULL_LIST, known_overlaps
+from visado.tasks.detection.moving import moved_boxes
 from visado.tasks.question import Answers, Material
-from visado.tasks.ranked_question import MOST_DETECTIONS, USUAL_MIN_SCORE, RankedQuestion
+from visado.tasks.ranked_question import USUAL_MIN_SCORE, RankedQuestion, Ranking
 
 METHOD = "Average precision is COCO's, over the classes that have a true box, and hotcoco matches the boxes."
 
@@ -30,35 +33,80 @@ def detections_of(material: Material) -> Detections:
 class Placed(Answers[MatchedBoxes]):
     """Its decisions say only whether an image has a box at all."""
 
-    def __init__(self, material: Material, min_score: float = 0, most: int = MOST_DETECTIONS) -> None:
+    def __init__(self, material: Material, ranking: Ranking) -> None:
         assert material.cases.boxes is not None
-        self.material, self._found = material, detections_of(material)
-        self._most, listed = most, self._found.long_list
-        self._min_score = min_score if listed else max(min_score, material.model.min_score)
+        self.material, self._found, self._ranking = material, detections_of(material), ranking
+        listed, least = self._found.long_list, ranking.min_score
+        self._min_score = least if listed else max(least, material.model.min_score)
         ranked = listed or self._found
-        self._ranked = ranked if (kept := ranked.score >= min_score).all() else ranked.where(kept)
+        self._ranked = ranked if (kept := ranked.score >= least).all() else ranked.where(kept)
         self._true = material.cases.boxes.of(material.cohort.first_case)
+        if ranking.perturbation and self._found.sizes is not None:
+            self._true = moved_boxes(
+                in_pixels(self._true, self._found), self._found.sizes, ranking.perturbation
+            )
         self._counts = ~np.isin(material.model.classes, material.model.ignore)
         self.decisions = self._found.highest(self._counts) > 0
+        if ranking.tau is not None:
+            self.tau = dict(zip(compress(material.model.classes, self._counts), ranking.tau, strict=True))
 
     @property
     def truth(self) -> np.ndarray:
         return np.isin(np.arange(self._found.cases), self._true.case[self._counts[self._true.label]])
 
     def sample(self, units: np.ndarray, prevalence: float | None = None) -> MatchedBoxes:
+        return self._matched(units, self._true.crowd)
+
+    def paired(self, reference: Self, units: np.ndarray) -> tuple[MatchedBoxes, MatchedBoxes]:
+        """A box that has left one view counts in neither."""
+        crowd = self._true.crowd | reference._true.crowd
+        return reference._matched(units, crowd), self._no_deeper_than(reference)._matched(units, crowd)
+
+    def _no_deeper_than(self, reference: "Placed") -> "Placed":
+        """A cut that is baked into the reference lowers its mAP, and would hide what this model loses."""
+        cut, own = (each._ranked.score.min(initial=1) for each in (reference, self))
+        if self._ranking.perturbation or not len(reference._ranked.score) or own >= cut - CUT_MARGIN:
+            return self
+        return Placed(self.material, self._ranking._replace(min_score=cut))
+
+    def _matched(self, units: np.ndarray, crowd: np.ndarray) -> MatchedBoxes:
         cases, classes = np.flatnonzero(units), self.material.model.classes
         found = self._ranked if units.all() else self._ranked.of(cases)
-        matches = match_boxes(found, self._true.of(cases), len(classes), self._most)
+        true = replace(self._true, crowd=crowd).of(cases)
+        match = partial(match_boxes, found, true, len(classes), self._ranking.most)
+        matches, kept = match(), None if self.tau is None else self._kept().of(cases)
         return MatchedBoxes(
-            len(cases), matches, sampling=self.material.sampling.select(units), classes=classes
+            len(cases),
+            matches,
+            within=match,
+            kept=kept and match_boxes(kept, true, len(classes), max(len(kept.case), 1)),
+            ignored=np.flatnonzero(~self._counts).tolist(),
+            false_boxes=self._ranking.false_boxes,
+            sampling=self.material.sampling.select(units),
+            classes=classes,
         )
+
+    def _kept(self) -> Detections:
+        """From the list that ships, and not the long one."""
+        found, tau = self._found, np.full(len(self._counts), np.inf)
+        tau[self._counts] = self._ranking.tau
+        is_kept = (found.score >= tau[found.label]) & (found.score > 0)
+        return found.where(is_kept & (found.areas() >= self._ranking.min_area))
 
     @property
     def settings(self) -> str:
-        return f"scores from {self._min_score:g}, up to {self._most} detections of a class in an image"
+        return (
+            f"scores from {self._min_score:g}, up to {self._ranking.most} detections of a class in an image"
+        )
 
     def detail(self, whole: MatchedBoxes, metric: str, at: int | None) -> str:
-        return f"{whole.detail(metric, at)}; {self.settings}"
+        return whole.detail(metric, at) + f"; {self.settings}" * (metric not in AT_RULE)
+
+    def drop_detail(self, reference: Self, samples: tuple[MatchedBoxes, MatchedBoxes], metric: str) -> str:
+        old, new = (number(BOX_METRICS[metric].estimate(each).value) for each in samples)
+        cut = self._no_deeper_than(reference)
+        why = "" if cut is self else ", since the reference lists no lower score"
+        return f"{metric} goes from {old} to {new} on {samples[1].detail(metric, None)}; {cut.settings}{why}"
 
     def _cut(self) -> list[str]:
         """Full lists explain a cut themselves, and `yolo val` has the same."""
@@ -83,45 +131,29 @@ class Placed(Answers[MatchedBoxes]):
         return "boxes" if decision else "no box"
 
     def exhibits(self, judged: MatchedBoxes, basis: str, case_names: Sequence[str]) -> Exhibits:
-        names, boxes, ap = judged.classes, judged.true_boxes, judged.curves.mean(axis=2)
-        map50, map50_95 = (display.cell(BOX_METRICS[name].estimate(judged)) for name in ("map50", "map50_95"))
-        rows: list[list[Any]] = [
-            [name, boxes[at], display.cell(BOX_METRICS["ap50"].estimate(judged, name)), ap[at].mean()]
-            for at, name in enumerate(names)
-        ]
-        unlabelled = some(name for name, count in zip(names, boxes, strict=True) if not count)
+        boxes = judged.true_boxes
+        map50, map50_95 = (number(BOX_METRICS[name].estimate(judged).value) for name in ("map50", "map50_95"))
+        unlabelled = some(name for name, count in zip(judged.classes, boxes, strict=True) if not count)
         left_out = f"{self.material.name} has no true box of {unlabelled}, which mAP leaves out."
         return Exhibits(
-            answer=f"mAP50 is {number(map50.estimate)} and mAP50-95 is {number(map50_95.estimate)}, "
+            answer=f"mAP50 is {map50} and mAP50-95 is {map50_95}, "
             f"on {sum(boxes)} true boxes ({self.settings}).",
-            tables=[
-                Table(
-                    title=f"Average precision ({basis})",
-                    columns=["class", "true boxes", "ap50", "ap50_95"],
-                    rows=[*rows, ["all", sum(boxes), map50, map50_95]],
-                )
-            ],
-            charts=[_chart({name: judged.curves[at, 0] for at, name in enumerate(names) if boxes[at]})],
+            tables=box_exhibits.tables(judged, basis),
+            charts=box_exhibits.charts(judged),
             limitations=([left_out] if unlabelled else []) + self._cut(),
         )
 
 
-def _chart(curves: dict[str, np.ndarray]) -> Chart:
-    return Chart(
-        title="Precision against recall at IoU 0.5",
-        alt="One precision-recall curve per class; the table gives their areas.",
-        x_label="recall",
-        y_label="precision",
-        series=[Series(name=name, x=RECALLS.tolist(), y=curve.tolist()) for name, curve in curves.items()],
-        unit_square=True,
-    )
+def _with_every_box(material: Material) -> Placed:
+    findings = set(material.model.classes) - set(material.model.ignore)
+    return Placed(material, Ranking(min_score=0, tau=(0,) * len(findings)))
 
 
 PLACING = RankedQuestion(
     BOX_METRICS,
     ("map50", "map50_95"),
     METHOD,
-    Placed,
+    _with_every_box,
     of_decisions=False,
     listing_from=with_long_list,
     answers_within=Placed,
