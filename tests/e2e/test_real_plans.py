@@ -153,6 +153,25 @@ def test_idrid_leakage(run_plan):
     assert "IDRiD_021 = IDRiD_391" in run.output
 
 
+def test_idrid_masks(run_plan):
+    run = run_plan("idrid/masks.toml")
+    failed = {key[1:] for key, status in run.statuses().items() if status != "PASS"}
+    assert (run.verdict["verdict"], failed) == ("FAIL", {("dice", "soft_exudate"), ("hd95", "optic_disc")})
+    means = [run.entry("overlap", name)["estimate"] for name in ("mean_dice", "mean_iou")]
+    assert means == approx([0.4278, 0.3290], abs=1e-4)
+    rows = run.table("overlap", "Per class")
+    expected = {
+        "dice": [0.2701, 0.5887, 0, 0.8525],
+        "iou": [0.1561, 0.4171, 0, 0.7429],
+        "image_dice": [0.2021, 0.4743, 0, 0.8660],
+    }
+    for name, values in expected.items():
+        assert [row[name]["estimate"] for row in rows.values()] == approx(values, abs=1e-4)
+    assert rows["soft_exudate"]["hd95"]["estimate"] == approx((960**2 + 638**2) ** 0.5)
+    assert rows["optic_disc"]["hd95"]["estimate"] == approx(52.01, abs=0.01)
+    assert "the median is 14.76 pixels" in run.output
+
+
 def test_maize(run_plan):
     run = run_plan("maize/thresholds.toml")
     assert run.verdict["verdict"] == "PASS"

@@ -132,14 +132,10 @@ class MaskTallier(Tallier):
         except DataError as error:
             raise DataError(f"{packed.file or 'its mask'}: {error}") from None
         meant = dict(enumerate(map(self._classes.index, packed.classes)))
-        if packed.file is None:
-            meant[len(packed.classes)] = none
-        elif (void := self._dataset.void) is not None and void != WHITE and len(meant) == 2:
-            meant |= {WHITE: meant[1], void: none}
-        elif void is not None:
-            meant[void] = none
-        elif len(meant) == 2 and not (values == 1).any():
+        if packed.file and len(meant) == 2 and not (values == 1).any():
             meant[WHITE] = meant[1]
+        if (void := self._dataset.void if packed.file else len(packed.classes)) is not None:
+            meant[void] = none
         unknown = none + 1
         table = np.full(np.iinfo(values.dtype).max + 1, unknown, np.min_scalar_type(unknown))
         for value in filter(range(len(table)).__contains__, meant):
