@@ -10,13 +10,13 @@ DIAGONAL = 1000 * 2**0.5
 DESIGNS = (Design(20), Design(20, "paired"), Design(100), Design(100, "uneven"), Design(400, "paired"))
 
 
-def draw(chance, shares, spread, blur, missed, alarms, lost, large_missed=False):
+def draw(chance, shares, spread, blur, missed, alarms, lost, large_missed=False, vast=1):
     """The worse model misses a further share `lost` of the structures altogether."""
     has = np.column_stack([chance.uniform() < share for share in shares])
     size, luck, quality, alarm, loss = (chance.uniform()[:, None] for _ in range(5))
     area = np.ceil(1000 * np.exp(spread * special.ndtri(size).clip(-3, 3)))
     is_missed = (1 - size if large_missed else luck) < missed
-    true, error = area * has, blur * quality**3
+    true, error = area * has * np.where(is_missed, vast, 1), blur * quality**3
     false = ~has * (alarm < alarms) * area / 2
 
     def marks(found):
@@ -31,6 +31,8 @@ def draw(chance, shares, spread, blur, missed, alarms, lost, large_missed=False)
 
 
 ORDINARY = {"shares": [0.9, 0.7], "spread": 0.5, "blur": 0.6, "missed": 0.05, "alarms": 0.2, "lost": 0.05}
+LARGEST_MISSED = ORDINARY | {"spread": 1.5, "missed": 0.03, "large_missed": True}
+VAST = {"spread": 0.1, "missed": 0.01, "vast": 100}
 
 POPULATION = Population(
     figures_of(MASK_METRICS),
@@ -39,15 +41,10 @@ POPULATION = Population(
         "ordinary": ORDINARY,
         "near 1": ORDINARY | {"shares": [1, 1], "spread": 0.1, "blur": 0.02, "missed": 0.04, "lost": 0.04},
         "rare class": ORDINARY | {"shares": [0.9, 0.08], "missed": 0.15},
-        "very uneven areas": ORDINARY | {"spread": 1.5, "missed": 0.15, "lost": 0.15},
+        "the largest are missed": LARGEST_MISSED,
     },
     designs=DESIGNS,
     studies=400,
-    limits={
-        "the largest 3% are missed": (
-            ORDINARY | {"spread": 1.5, "missed": 0.03, "large_missed": True},
-            Design(20),
-        )
-    },
+    limits={"1% are 100 times as large, and missed": (LARGEST_MISSED | VAST, Design(100))},
     census=2**16,
 )

@@ -63,6 +63,22 @@ def dataset_table(
     return {key: value for key, value in keys.items() if value}, found
 
 
+def masks_table(options: Namespace, missing: Missing) -> dict[str, Any]:
+    """For a segmenter, whose images need no labels. The plan refuses the keys of other tasks."""
+    if options.masks is None:
+        missing["--masks"] = "the folder of true masks, named like the images"
+    images, labels = _locate(options, missing)
+    names = ("masks", "mask_suffix", "void", "id", "label", "group", "ungradable", "positive", "negative")
+    keys = {"images": images, "labels": labels} | {
+        key: getattr(options, key) for key in (*names, "separator")
+    }
+    return {
+        key: value
+        for key, value in (keys | {"label_map": _label_map(options) or None}).items()
+        if value is not None
+    }
+
+
 def listed_names(words: Sequence[str] | None) -> Sequence[str] | None:
     """The names after a flag, or in the one file that it names."""
     if not words or len(words) > 1 or not Path(words[0]).is_file():

@@ -1,18 +1,28 @@
 """Starter limits that the data could meet: a gate that even a perfect model fails is of no use."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from visado.datasets.cases import PRESENT, UNKNOWN, Cases
 from visado.errors import PlanError, some
+from visado.plan.model_spec import ModelSpec
 from visado.stats.estimate import Sampling
+from visado.stats.mask_metrics import MASK_METRICS, Marks
 from visado.stats.proportions import proportion
 
-USUAL = {"accuracy": 0.9, "macro_f1": 0.85, "sensitivity": 0.9, "specificity": 0.8, "map50": 0.5}
+USUAL = {
+    "accuracy": 0.9,
+    "macro_f1": 0.85,
+    "sensitivity": 0.9,
+    "specificity": 0.8,
+    "map50": 0.5,
+    "mean_dice": 0.7,
+}
 _STEP = 0.05
 
 
@@ -51,7 +61,24 @@ def reach_of(cases: Cases, classes: Sequence[str], is_screened: bool) -> Reach:
         absent = [name for name in classes if [name] not in meant.values()]
     if empty := [figure for figure, own in parts.items() if not (own and len(own[0]))]:
         raise PlanError(f"the data has no case on which to measure {some(empty)}")
-    best = {figure: np.mean([_at_best(cases, part) for part in own]) for figure, own in parts.items()}
+    return _within(
+        {name: np.mean([_at_best(cases, part) for part in own]) for name, own in parts.items()}, absent
+    )
+
+
+def reach_of_masks(cases: Cases, areas: np.ndarray, model: ModelSpec) -> Reach:
+    """An ungradable image is held to be as large as the largest, and missed."""
+    is_gated, is_shown = ~np.isin(model.classes, model.ignore), areas.any(axis=0)
+    if not (found := areas[:, is_gated & is_shown]).size:
+        raise PlanError("no mask has any class that is not in `ignore`")
+    true = np.where(cases.ungradable[:, None], areas.sum(axis=1).max(), found)
+    sampling = Sampling(clusters=None if cases.groups is None else pd.factorize(cases.groups)[0])
+    perfect = Marks(true, found, found, 0 * found, np.ones(len(cases)), sampling=sampling)
+    absent = np.compress(is_gated & ~is_shown, model.classes).tolist()
+    return _within({"mean_dice": MASK_METRICS["mean_dice"].estimate(perfect).low}, absent)
+
+
+def _within(best: Mapping[str, Any], absent: list[str]) -> Reach:
     steps = {figure: max(math.floor(bound / _STEP) * _STEP, 0.01) for figure, bound in best.items()}
     return Reach(USUAL | {figure: min(USUAL[figure], round(own, 2)) for figure, own in steps.items()}, absent)
 

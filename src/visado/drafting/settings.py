@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 TAU = 0.25
 OUTPUTS = (
     "logits or probabilities (classifiers); yolo-end2end, yolo-v8, yolo-v5, yolox, rt-detr, detr, "
-    "detr-sigmoid or detections (detectors); value (regression)"
+    "detr-sigmoid or detections (detectors); value (regression); logits, probabilities or labels (segmenters)"
 )
 RESIZES = "stretch, letterbox, center-crop, squash or short-side"
 
@@ -107,9 +107,12 @@ def add_model_arguments(parser: ArgumentParser) -> None:
 def model_table(flags: ModelFlags, infos: Sequence[ModelInfo], missing: Missing) -> dict[str, Any]:
     """For the first of `infos`. The others are its twins, and say what its own metadata has lost."""
     from visado.drafting.signature import evident_keys
-    from visado.plan.model_spec import ModelSpec, Output, TaskName
+    from visado.models.metadata import require_supported
+    from visado.plan.model_spec import NOT_SUPPORTED, ModelSpec, Output, TaskName
     from visado.tasks.registry import task_for
 
+    if not flags.fields:
+        require_supported(infos[0])
     evident = [evident_keys(info, flags.resize) for info in infos]
 
     def first_with(key: str, tables: Sequence[dict[str, Any]]) -> dict[str, Any]:
@@ -130,7 +133,7 @@ def model_table(flags: ModelFlags, infos: Sequence[ModelInfo], missing: Missing)
     if flags.output is not None and flags.output not in get_args(Output):
         raise PlanError(f"--output: {unknown('layout', flags.output, get_args(Output))}")
     if flags.task is not None and flags.task not in get_args(TaskName):
-        raise PlanError(f"--task: {unknown('task', flags.task, get_args(TaskName))}")
+        raise PlanError(f"--task: {unknown('task', flags.task, get_args(TaskName))}. {NOT_SUPPORTED}")
     task = task_for(table["output"], table.get("task"))
     if not table["output"]:
         missing["--output"] = f"the layout, which a shape does not tell: {OUTPUTS}"

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
-from visado.drafting.dataset import dataset_table, listed_names
-from visado.drafting.reach import Reach, reach_of
+from visado.datasets.spelling import fold
+from visado.drafting.dataset import dataset_table, listed_names, masks_table
+from visado.drafting.reach import Reach, reach_of, reach_of_masks
 from visado.drafting.settings import Missing, ModelFlags, model_table, require_nothing, tau_of
 from visado.errors import PlanError, some
 from visado.models.metadata import read_info
@@ -20,19 +21,28 @@ from visado.plan.model_spec import Preprocess
 from visado.session.opening import open_plan
 from visado.tasks.registry import task_for, task_of
 
+BACKGROUNDS = ("background", "__background__", "_background_", "bg")  # It would flatter every mean.
 ROOM_TO_GROW = 1.25  # The starter size limit, over the file's present size.
 
 
 def starter_plan(options: Namespace) -> Callable[[Reach], str]:
     """Gives the text, for what the data turns out to be able to show."""
     options.classes = listed_names(options.classes)
+    if options.masks:
+        options.task = options.task or "segmentation"
     flags, info = ModelFlags.of(options), read_info(options.model)
     missing: Missing = {}
     model = model_table(flags, [info], missing)
     task = task_for(model["output"], model.get("task"))
-    dataset, labels = dataset_table(
-        options, (model["classes"] or ()) if task.labels_name_classes else (), missing
-    )
+    if has_masks := task.truth_key == "masks":
+        dataset, labels = masks_table(options, missing), list[str]()
+        background = [name for name in model["classes"][:1] if fold(name) in BACKGROUNDS]
+        flags = replace(flags, ignore=flags.ignore or background)
+    elif options.masks or options.mask_suffix or options.void is not None:
+        raise PlanError(f"--masks, --mask-suffix and --void are for a segmenter, not a {task.noun}")
+    else:
+        classes = (model["classes"] or ()) if task.labels_name_classes else ()
+        dataset, labels = dataset_table(options, classes, missing)
     has_class_folders = (
         bool(labels) and "labels" not in dataset and (task.labels_name_classes or not model["output"])
     )
@@ -70,6 +80,7 @@ def starter_plan(options: Namespace) -> Callable[[Reach], str]:
         "preprocess": defaults | model["preprocess"],
         "dataset": dataset,
         "has_boxes": has_boxes,
+        "has_masks": has_masks,
         "is_quantity": not task.scores_are_fractions,
         "flags": flags,
         "names_in_metadata": bool(info.classes) and not flags.classes,
@@ -90,6 +101,8 @@ def try_plan(path: Path) -> tuple[list[str], Reach]:
     ceilings = task.starter_ceilings(cases)
     classes = plan.model.classes if task.labels_name_classes and not ceilings else ()
     reach = replace(reach_of(cases, classes, bool(dataset.positive)), ceilings=ceilings)
+    if (areas := task.true_areas(dataset, cases)) is not None:
+        reach = reach_of_masks(cases, areas, plan.model)
     with Model(plan.model) as model:
         model.predict(synthetic_pictures(model.input_size)[-1])
     steps = plan.model.preprocess

@@ -12,8 +12,8 @@ from visado.stats.metric import Estimates, Metric, Sample, Support, by_name
 
 POOLED, BY_IMAGE, DISTANCE = range(3)  # The three ratios that a class has.
 IMAGINED = (
-    ". Images and groups are drawn, never pixels. The imagined group is as large as the group of the "
-    "average pixel (for image_dice and hd95, of the average image), and "
+    ". Images and groups are drawn, never pixels. The imagined group is as large as the largest group "
+    "(for image_dice and hd95, as the group of the average image), and "
 )
 
 
@@ -107,6 +107,8 @@ def _redrawn(samples: list[Marks], sampling: Sampling) -> list[tuple[np.ndarray,
     sums = np.stack([sample.sums for sample in samples], axis=1)
     sizes = sums[:, :, 1]
     size = np.nan_to_num(ratio(np.square(sizes).sum(axis=0), sizes.sum(axis=0))).max(axis=0)
+    # Areas have a long tail, and one large structure that is missed outweighs many small ones.
+    size[POOLED] = sizes[:, :, POOLED].max(axis=(0, 1))
     rows = sums.reshape(len(sums), -1)
     rows = rows[np.lexsort(rows.T)]  # So that the order of the images changes nothing.
     if len(rows) > MAX_PATTERNS:  # Clusters dealt at random into larger ones keep their variance.

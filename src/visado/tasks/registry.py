@@ -12,6 +12,7 @@ from visado.tasks.multi_label.labeller import MultiLabel
 from visado.tasks.question import Question
 from visado.tasks.raw import Ending, Shape
 from visado.tasks.regression.regressor import Regression
+from visado.tasks.segmentation import maps
 from visado.tasks.segmentation.segmenter import Segmentation
 from visado.tasks.task import Task
 
@@ -32,7 +33,11 @@ def keys_by_graph(
     shapes: Mapping[str, Shape], endings: Mapping[str, Ending], inputs: list[str]
 ) -> dict[str, Any]:
     """`output` and the keys that go with it, where a graph's names and last operators leave no doubt."""
-    return fields.evident_keys(shapes, inputs) or logits.evident_keys(shapes, endings)
+    return (
+        fields.evident_keys(shapes, inputs)
+        or logits.evident_keys(shapes, endings)
+        or maps.evident_keys(shapes, endings)
+    )
 
 
 def question_with(metric: str) -> Question:

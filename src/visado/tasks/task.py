@@ -133,6 +133,10 @@ class Task(ABC, Generic[T]):
         """The limits of a first plan, for figures whose scale only the truth tells."""
         return {}
 
+    def true_areas(self, dataset: Dataset, cases: Cases) -> np.ndarray | None:
+        """For a first plan: the pixels of each class in each image, where the truth is masks."""
+        return None
+
     # From raw outputs to results. Each raises a ModelError on outputs that are not what the plan says.
 
     @abstractmethod

@@ -116,6 +116,12 @@ class MaskTallier(Tallier):
             picture[:] = picture * (1 - cover) + cover * COLOURS[name]
         return "green is what the model marks" if packed is None else LEGEND
 
+    def true_areas(self, case: int) -> np.ndarray:
+        none = len(self._classes)
+        if (packed := self._true(case)) is None:
+            return np.zeros(none, int)
+        return _counts(mask := self._indexes(packed), mask, none, void=none)[0]
+
     def _true(self, case: int) -> Packed | None:
         if (masks := self._cases.masks) is None or masks.paths[case] is None:
             return None

@@ -1,6 +1,6 @@
 """From a segmenter's raw output to a class for each pixel of the original image."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from scipy import special
@@ -8,8 +8,9 @@ from scipy import special
 from visado.errors import refusal, some
 from visado.images.placement import Framing
 from visado.plan.model_spec import NOT_SUPPORTED, ModelSpec
-from visado.tasks.raw import Raw, described, ending_of, finite, in_unit_range, offered
+from visado.tasks.raw import Ending, Raw, Shape, described, ending_of, finite, in_unit_range, offered
 
+FEWEST_CELLS = 32
 SUM_TOLERANCE = 0.05  # For fp16 and int8.
 OVERLAPPING = (
     "Classes that may overlap, with a sigmoid each, are not supported. To judge one of them, give `decode` "
@@ -27,6 +28,18 @@ def as_planes(values: np.ndarray, planes: Sequence[int]) -> np.ndarray | None:
     return next(
         (way for count in planes for way in ways if len(way) == count and min(way.shape[1:]) > 1), None
     )
+
+
+def evident_keys(shapes: Mapping[str, Shape], endings: Mapping[str, Ending]) -> dict[str, str]:
+    """Of a graph whose one output is a map, finer than the grid of a detector's bare head."""
+    if len(shapes) != 1:
+        return {}
+    ((name, shape),) = shapes.items()
+    if len(shape) != 4 or sum(side is None or side >= FEWEST_CELLS for side in shape[1:]) < 2:
+        return {}
+    if name not in endings:
+        return {"task": "segmentation"}
+    return {"task": "segmentation", "output": "logits" if endings[name] == "linear" else "probabilities"}
 
 
 def _planes_of(spec: ModelSpec) -> tuple[int, ...]:

@@ -103,6 +103,9 @@ class Segmentation(Task[Tallies]):
     def tallier(self, dataset: Dataset, cases: Cases) -> Tallier:
         return MaskTallier(self.spec, dataset, cases)
 
+    def true_areas(self, dataset: Dataset, cases: Cases) -> np.ndarray:
+        return np.array(list(map(MaskTallier(self.spec, dataset, cases).true_areas, range(len(cases)))))
+
     def select(self, raw: Raw) -> list[np.ndarray]:
         return maps.select(self.spec, raw)
 
