@@ -17,6 +17,13 @@ def test_coverage(visado_store: Store, visado_gate: MetricsCheck, visado_limit: 
     assert visado_limit.met_by(proportion(is_analysed, sampling))
 
 
+@judges("abstention_rate")
+def test_abstentions(visado_store: Store, visado_gate: MetricsCheck, visado_limit: Limit) -> None:
+    """The model seldom says that it cannot grade an image."""
+    abstained, sampling = visado_gate.abstentions(visado_store, visado_limit.part)
+    assert visado_limit.met_by(proportion(abstained, sampling))
+
+
 @judges(when=lambda gate, plan: gate.report_only and gate.rule and not plan.rules[gate.rule].calibrate)
 def test_untuned_baseline(visado_sample: Sample, visado_metric: Metric[Any], visado_limit: Limit) -> None:
     """How good a fixed threshold is, before anything is tuned."""

@@ -8,7 +8,7 @@ from pydantic import Field
 from visado.checks.check import About, Slice
 from visado.checks.common import asking
 from visado.checks.common.ranked import PLACING, placed, require_boxes
-from visado.checks.common.splitting import SplitCheck
+from visado.checks.common.slicing import SlicedCheck
 from visado.errors import some
 from visado.evidence.store import Store, derived
 from visado.inference.passes import Source
@@ -22,7 +22,7 @@ from visado.tasks.question import Answers, Question
 from visado.tasks.ranked_question import MOST_DETECTIONS, USUAL_MIN_SCORE, Ranking
 
 
-class BoxesCheck(SplitCheck):
+class BoxesCheck(SlicedCheck):
     question = "Does it put its boxes in the right places?"
     experiments = "visado.suite.test_boxes"
     needs_unseen_data = True
@@ -73,7 +73,7 @@ class BoxesCheck(SplitCheck):
         return self._for(figure).sample(store, part.part)
 
     def about(self, store: Store, figure: str, part: Slice) -> About:
-        return SplitCheck.about(self._for(figure), store, figure, part)
+        return SlicedCheck.about(self._for(figure), store, figure, part)
 
     def tells_of(self, figure: str, plan: Plan) -> bool:
         """A tau that was fitted on other images cannot follow a change of the export's settings."""

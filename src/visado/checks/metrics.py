@@ -9,7 +9,9 @@ from pydantic import Field
 
 from visado.checks.check import About, Slice
 from visado.checks.common import asking
-from visado.checks.common.splitting import SplitCheck
+from visado.checks.common.abstaining import ABSTENTION_RATE, add_abstentions
+from visado.checks.common.calibration_curve import calibration_curve
+from visado.checks.common.slicing import SlicedCheck
 from visado.errors import PlanError
 from visado.evidence import views
 from visado.evidence.store import Store, derived
@@ -19,13 +21,14 @@ from visado.inference.passes import Source
 from visado.plan.fields import Number
 from visado.plan.schema import Plan
 from visado.stats.estimate import Sampling
+from visado.stats.flag_metrics import BRIER
 from visado.stats.metric import Sample, Support
 from visado.stats.proportions import PROPORTION_METHOD
 
 COVERAGE = "coverage"
 
 
-class MetricsCheck(SplitCheck):
+class MetricsCheck(SlicedCheck):
     question = "Is the model accurate enough?"
     experiments = "visado.suite.test_metrics"
     version = 2
@@ -36,20 +39,24 @@ class MetricsCheck(SplitCheck):
     """Restates ppv, npv, accuracy, f1 and mcc for a population with this share of positives."""
 
     def figures(self, plan: Plan) -> Collection[str]:
-        return [*super().figures(plan), COVERAGE]
+        return [*super().figures(plan), COVERAGE, *([ABSTENTION_RATE] if plan.model.abstain else [])]
+
+    def why_not(self, figure: str, plan: Plan) -> str:
+        if figure == ABSTENTION_RATE:
+            return f"{figure} needs `abstain` under [model]: the class for an image that cannot be graded"
+        return super().why_not(figure, plan)
 
     def meaning(self, plan: Plan) -> tuple[object, ...]:
         return self.rule, self.asks(plan), self.prevalence, self.by
 
     def validate_in(self, plan: Plan) -> None:
         super().validate_in(plan)
-        self.validate_by(plan)
         if self.prevalence is not None and "ppv" not in self.asks(plan).metrics:
             raise ValueError("`prevalence` needs a screening decision; give `positive` and `negative`")
 
     def parts(self, figure: str, store: Store) -> Sequence[str | None]:
         parts = super().parts(figure, store)
-        if self.by and self.prevalence is not None and store.cases(self.dataset).is_label_column(self.by):
+        if self.prevalence is not None and self.splits_by_label(store):
             raise PlanError(f"gates.{self.name}: one label alone has no prevalence; remove it, or `by`")
         return parts
 
@@ -62,23 +69,39 @@ class MetricsCheck(SplitCheck):
         )
 
     def about(self, store: Store, figure: str, part: Slice) -> About:
+        if figure == ABSTENTION_RATE:
+            abstained, noun = (
+                self.abstentions(store, part.part)[0],
+                store.plan.datasets[self.dataset].unit + "s",
+            )
+            detail = f"{self.where(part.part)}: it abstains on {abstained.sum()} of {len(abstained)} {noun}"
+            return self.standing(store) | {
+                "support": Support(len(abstained), noun, proportion=True),
+                "detail": detail,
+            }
         if figure != COVERAGE:
             return super().about(store, figure, part)
         analysed, _ = self.analysed(store, part.part)
         excluded, noun = len(store.cases(self.dataset).excluded), store.plan.datasets[self.dataset].unit + "s"
         detail = (
-            f"{self.dataset}{f', {self.by}={part.part}' if part.part else ''}: "
+            f"{self.dataset}{self.in_slice(part.part)}: "
             f"{excluded} of {len(analysed)} {noun} are excluded, {(~analysed).sum() - excluded} ungradable"
         )
         if part.part and excluded:
-            detail += f"; an excluded image counts against every {self.by}"
+            detail += f"; an excluded image counts against every {self.by_title}"
         return {"support": Support(len(analysed), noun, proportion=True), "detail": detail}
+
+    def abstentions(self, store: Store, part: str | None) -> tuple[np.ndarray, Sampling]:
+        """For each judged unit: whether the model abstains on it, or on any of its images."""
+        given, units = self.answers(store), self.units(store, part)
+        assert given.abstained is not None
+        return given.abstained[units], given.material.sampling.select(units)
 
     def analysed(self, store: Store, part: str | None) -> tuple[np.ndarray, Sampling]:
         """For each listed unit: whether it is analysed. An excluded image has no group and no slice."""
         material = views.material(store, Source(self.dataset), True)
         cohort, excluded = material.cohort, len(material.cases.excluded)
-        units = self._within(material, np.ones(len(cohort), bool), part)
+        units = self.within(material, np.ones(len(cohort), bool), part)
         clusters = np.append(cohort.clusters[units], len(material.cases) + np.arange(excluded))
         analysed = np.append(~cohort.ungradable[units], np.zeros(excluded, bool))
         return analysed, replace(material.sampling, clusters=clusters)
@@ -114,20 +137,14 @@ class MetricsCheck(SplitCheck):
         exhibits = super().describe(store, figures)
         if COVERAGE in self.limited:
             exhibits.methods.append(f"Bounds of {COVERAGE}: {PROPORTION_METHOD}.")
+        given = self.answers(store)
+        if BRIER.name in self.figures(store.plan):
+            exhibits.charts.append(calibration_curve(given.screenings()))
+        add_abstentions(exhibits, self.asks(store.plan), given, self.units(store, None), self.prevalence)
         return exhibits
 
     def headline(self, store: Store) -> str:
         return super().headline(store) if self.by is None else "accuracy"
-
-    def shown(self, store: Store) -> Collection[str]:
-        if self.by is None:
-            return super().shown(store)
-        metrics = self.asks(store.plan).metrics
-        by_label = store.cases(self.dataset).is_label_column(self.by)
-        usual = (
-            [name for name in metrics if metrics[name].one_label] if by_label else self.asks(store.plan).usual
-        )
-        return self.limited or usual
 
 
 @derived

@@ -8,6 +8,7 @@ from typing import Any
 from visado.checks.check import Check, checks_of
 from visado.checks.common.rule_keys import check_rule
 from visado.checks.common.standing import seen_before
+from visado.datasets.spelling import fold_header
 from visado.errors import PlanError, some
 from visado.evidence.runner import Needs
 from visado.inference.passes import Source
@@ -41,7 +42,10 @@ def parse_plan(
 
 
 def needs_of(plan: Plan) -> dict[str, Needs]:
-    needs = {name: Needs(labels=dataset.is_binary) for name, dataset in plan.datasets.items()}
+    needs = {
+        name: Needs(columns=list(dataset.subgroups), labels=dataset.is_binary)
+        for name, dataset in plan.datasets.items()
+    }
     gates = [gate for gate in checks_of(plan).values() if gate.dataset]
     calibrated_on = [rule.calibrate.on for rule in plan.rules.values() if rule.calibrate]
     for name in calibrated_on:
@@ -85,6 +89,9 @@ def validate(plan: Plan) -> Plan:
                 f"datasets.{name}: `leave_out_ungradable` needs a limit on how many are left out; "
                 "give a metrics gate on it a floor above 0, such as min = { coverage = 0.9 }"
             )
+    for name in plan.datasets:
+        with located(f"datasets.{name}"):
+            _check_people(name, plan)
     if not any(gate.limited for gate in plan.gates.values()):
         raise PlanError("no gate sets a limit, so nothing could fail; add `min` or `max` to a [gates.NAME]")
     return plan
@@ -119,8 +126,17 @@ def _check_model(model: ModelSpec) -> None:
 
 
 def _check_reference(reference: Reference, plan: Plan) -> None:
-    if (reference.path is None) == (reference.predictions is None):
-        raise ValueError("give either `path` or `predictions`")
+    if (
+        sum(source is not None for source in (reference.path, reference.predictions, reference.decisions))
+        != 1
+    ):
+        raise ValueError("give either `path` or `predictions`, or a reader's `decisions`")
+    if reference.rule is not None:
+        if reference.decisions is not None:
+            raise ValueError("no rule applies to a reader's `decisions`; remove `rule`")
+        require_known("rule", reference.rule, plan.rules)
+    if reference.abstain != plan.model.abstain:
+        raise ValueError("both models must abstain by the same class; give `abstain` under [model] only")
     _check_model(reference)
     if (own := task_of(reference).noun) != (other := task_of(plan.model).noun):
         raise ValueError(f"a {' and a '.join(sorted([own, other]))} cannot be compared")
@@ -147,6 +163,25 @@ def _check_dataset(dataset: Dataset, model: ModelSpec) -> None:
         raise ValueError('`masks` are the truth of a segmenter; set task = "segmentation" under [model]')
     task_of(model).validate_sides(dataset)
     task_of(model).validate_dataset(dataset)
+
+
+def _check_people(name: str, plan: Plan) -> None:
+    dataset, gates = plan.datasets[name], [gate for gate in checks_of(plan).values() if gate.dataset == name]
+    if {fold_header(key or "") for key in (dataset.id, dataset.group)} & set(
+        map(fold_header, dataset.subgroups)
+    ):
+        raise ValueError("`subgroups` would print ids in the report; name other columns, such as a site")
+    used = {
+        fold_header(column)
+        for own in (dataset.subgroups, *(gate.columns() for gate in gates))
+        for column in own
+    }
+    if unused := [column for column in dataset.bands if fold_header(column) not in used]:
+        raise ValueError(
+            f"`bands` splits {some(unused)}, which neither `subgroups` nor any gate's `by` names"
+        )
+    if dataset.graders and not any(gate.check == "data" for gate in gates):
+        raise ValueError('`graders` need a gate with check = "data", which measures their agreement')
 
 
 def _limits_coverage(name: str, plan: Plan) -> bool:

@@ -13,6 +13,7 @@ import numpy as np
 
 from visado.datasets.absent import present_beside_missing
 from visado.datasets.cases import Cases
+from visado.datasets.subgroups import with_subgroups
 from visado.datasets.subjects import with_groups
 from visado.errors import DataError, ModelError, VisadoError
 from visado.evidence import views
@@ -206,7 +207,7 @@ class Runner:
             except DataError as damaged:
                 raise DataError(f"{missing}\n{damaged}") from None
             raise
-        return with_groups(name, dataset, cases)
+        return with_subgroups(name, dataset, with_groups(name, dataset, cases))
 
     def _recalled(self, source: Source) -> dict[Source, Outputs]:
         name, cases = source.dataset, self.cases(source.dataset)

@@ -15,10 +15,13 @@ from visado.exhibits.parts import Exhibits, Table
 from visado.plan.dataset_spec import Dataset
 from visado.plan.model_spec import ModelSpec
 from visado.stats.estimate import Sampling
+from visado.stats.flag_metrics import Flags
 from visado.stats.metric import Metric, Sample
 from visado.tasks.outputs import Outputs
 
 S = TypeVar("S", bound=Sample)
+
+ABSTAINED = "abstained"
 
 
 class Asked(NamedTuple):
@@ -80,6 +83,7 @@ class Answers(ABC, Generic[S]):
     material: Material
     decisions: np.ndarray  # Two models' differ where a decision flips.
     tau: dict[str, float] | None = None
+    abstained: np.ndarray | None = None  # Where the model can abstain. Their `decisions` are wrong ones.
 
     @property
     @abstractmethod
@@ -111,6 +115,18 @@ class Answers(ABC, Generic[S]):
         """The units whose unknown truth bears on a figure of this class, or of the whole."""
         return self.material.cohort.ungradable
 
+    def said(self, unit: int) -> str:
+        """A unit's decision in words."""
+        return (
+            ABSTAINED
+            if self.abstained is not None and self.abstained[unit]
+            else self.name_of(self.decisions[unit])
+        )
+
+    def screenings(self) -> Mapping[str, Flags]:
+        """Its yes-or-no questions on the gradable units, by class. A lone one is called ""."""
+        return {}
+
     def errors(self) -> np.ndarray:
         """How wrong each unit is, from 0 to 1."""
         return (self.decisions != self.truth).astype(float)
@@ -125,8 +141,10 @@ class Answers(ABC, Generic[S]):
 
     def flips_in_words(self, before: Self) -> str:
         """What most of them are like. There is one or more."""
-        answers, counts = np.unique(self.decisions[self.flips(before)], return_counts=True)
-        return f"{counts.max()} of them to {self.name_of(answers[counts.argmax()])}"
+        answers, counts = np.unique(
+            list(map(self.said, np.flatnonzero(self.flips(before)))), return_counts=True
+        )
+        return f"{counts.max()} of them to {answers[counts.argmax()]}"
 
     def list_flips(self, before: Self, case_names: Sequence[str]) -> Table | None:
         """Where the names of two decisions would not say what changed."""
@@ -156,5 +174,6 @@ class Question:
     method: str
     answers: Callable[[Material], Answers[Any]]  # Where there is no rule.
     by_group: bool = False  # Whether it can be answered once for a group.
+    of_reader: Callable[[Material], Answers[Any]] | None = None  # Where the outputs are `Decisions`.
     of_decisions: bool = True  # False where the decisions only hint at what its metrics measure.
     can_flip: bool = True  # False where the answers are quantities, which two models never share exactly.

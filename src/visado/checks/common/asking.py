@@ -66,6 +66,13 @@ def folds(store: Store, dataset: str, count: int) -> Folds:
 
 @derived
 def answers(store: Store, source: Source, question: Question, rule: Rule | None) -> Answers[Any]:
+    """A reference's own rule stands in for the one given, and a reader's decisions need none."""
+    if source.reference is not None:
+        reference = store.plan.references[source.reference]
+        if reference.decisions is not None and question.of_reader is not None:
+            return question.of_reader(views.material(store, source, question.by_group))
+        if reference.rule is not None and question.by_group:
+            rule = store.plan.rules[reference.rule]
     if rule is None:
         return question.answers(views.material(store, source, question.by_group))
     return screen(store, source, rule).answers(rule, thresholds(store, rule, source.reference).tau)

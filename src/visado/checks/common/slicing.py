@@ -10,6 +10,7 @@ from pydantic import Field
 from visado.checks.check import Slice
 from visado.checks.common.bases import QuestionCheck
 from visado.datasets.spelling import Vocabulary, fold
+from visado.datasets.subgroups import band_names, cuts_of
 from visado.errors import PlanError, UndefinedError
 from visado.evidence.store import Store
 from visado.exhibits import display
@@ -38,6 +39,9 @@ class SlicedCheck(QuestionCheck):
 
     def validate_in(self, plan: Plan) -> None:
         super().validate_in(plan)
+        self.validate_by(plan)
+
+    def validate_by(self, plan: Plan) -> None:
         dataset, columns = plan.datasets[self.dataset], set(map(fold, self.columns()))
         if columns and dataset.labels is None:
             raise ValueError("`by` names a column of the dataset's `labels`, which it lacks")
@@ -60,7 +64,8 @@ class SlicedCheck(QuestionCheck):
                 f"gates.{self.name}.by: {self.by_title!r} has {len(distinct)} values; the limit is "
                 f"{MOST_SLICES}. Split a number into `bands`"
             )
-        able, expected = np.ones(len(cases), bool), {}
+        able, dataset = np.ones(len(cases), bool), store.plan.datasets[self.dataset]
+        expected = {column: band_names(cuts_of(dataset, column)) for column in self.columns()}
         for column in filter(cases.is_label_column, self.columns()):
             able, expected[column] = self._labels_with(figure, store)
         absent = (set(own) - set(cases.columns[column][able].tolist()) for column, own in expected.items())
@@ -116,6 +121,9 @@ class SlicedCheck(QuestionCheck):
 
     def in_slice(self, part: str | None) -> str:
         return f", {self.by_title}={part}" if part else ""
+
+    def describe(self, store: Store, figures: list[Figure]) -> Exhibits:
+        return self.add_slices(store, figures, super().describe(store, figures))
 
     def add_slices(self, store: Store, figures: Sequence[Figure], exhibits: Exhibits) -> Exhibits:
         """Puts first a table and a chart of the figures, with the cases behind each slice."""

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from visado.datasets.cases import UNKNOWN
 from visado.datasets.spelling import as_number
 from visado.errors import DataError, some
 from visado.exhibits import display
@@ -15,9 +16,11 @@ from visado.exhibits.parts import Chart, Exhibits, Series, Table
 from visado.plan.model_spec import ModelSpec
 from visado.stats import multiclass
 from visado.stats.class_metrics import CLASS_METRICS, Choices
+from visado.stats.flag_metrics import Flags
 from visado.stats.grade_metrics import QUADRATIC_KAPPA, TOP, TOP5_ACCURACY
 from visado.stats.metric import Metric, by_name, in_full
 from visado.tasks.classification.probabilities import Probabilities
+from visado.tasks.decisions import CHOICE, Decisions
 from visado.tasks.question import Answers, Material, Question, require_labels
 
 METHOD = "Images of one group, and byte-identical images, count as one group in every interval."
@@ -30,6 +33,15 @@ def probabilities_of(material: Material) -> np.ndarray:
     return material.outputs.values
 
 
+def abstentions(material: Material) -> np.ndarray | None:
+    """The images whose top class is the one that abstains. One that was never run has no top class."""
+    model = material.model
+    if model.abstain is None:
+        return None
+    values = probabilities_of(material)
+    return (values.argmax(axis=1) == model.classes.index(model.abstain)) & values.any(axis=1)
+
+
 def grade_order(model: ModelSpec) -> np.ndarray | None:
     """Each class's place from the lowest grade, whatever order the model lists them in."""
     if model.grades:
@@ -37,6 +49,10 @@ def grade_order(model: ModelSpec) -> np.ndarray | None:
     numbers = list(map(as_number, model.classes))
     are_grades = None not in numbers and len(set(numbers)) == len(numbers)
     return np.argsort(np.argsort(np.array(numbers))) if are_grades else None
+
+
+def unjudged_classes(model: ModelSpec) -> tuple[str, ...]:
+    return model.ignore if model.abstain is None else (*model.ignore, model.abstain)
 
 
 def lacking(model: ModelSpec) -> dict[str, str]:
@@ -65,6 +81,7 @@ class Chosen(Answers[Choices]):
     def __init__(self, material: Material) -> None:
         self.material, self.values = material, probabilities_of(material)
         self.decisions = self.values.argmax(axis=1)
+        self.abstained = abstentions(material)
         self.metrics = choosing(material.model).metrics
 
     @property
@@ -100,6 +117,8 @@ class Chosen(Answers[Choices]):
 
     def paired(self, reference: Self, units: np.ndarray) -> tuple[Choices, Choices]:
         """The worst case for a drop is that an ungradable image is what the reference took it for."""
+        if reference.abstained is not None and self.abstained is not None:  # Or right, if it alone abstained.
+            reference = reference.at_best(reference.abstained & ~self.abstained & (self._labelled >= 0))
         taken_for = reference.decisions[units]
         return reference._sample(taken_for, units), self._sample(taken_for, units)
 
@@ -107,6 +126,19 @@ class Chosen(Answers[Choices]):
         values = self.values.copy()
         values[unseen, self._labelled[unseen]] = 1
         return type(self)(replace(self.material, outputs=Probabilities(values)))
+
+    def screenings(self) -> Mapping[str, Flags]:
+        graded = self.sample(units := ~self.material.cohort.ungradable)
+        return {
+            name: Flags(
+                graded.truth == at,
+                self.decisions[units] == at,
+                graded.probabilities[:, at],
+                sampling=graded.sampling,
+            )
+            for at, name in enumerate(graded.classes)
+            if graded.averaged is None or graded.averaged[at]
+        }
 
     def doubts(self) -> np.ndarray:
         return 1 - self.values[np.arange(len(self.values)), self._labelled]
@@ -141,7 +173,7 @@ class Chosen(Answers[Choices]):
         material = self.material
         truth = np.where(material.cohort.ungradable[units], ungradable_are, self._labelled[units])
         sampling = material.sampling.select(units)
-        classes, ignored = material.model.classes, material.model.ignore
+        classes, ignored = material.model.classes, unjudged_classes(material.model)
         averaged, grades = ~np.isin(classes, ignored), grade_order(material.model)
         return Choices(truth, self.values[units], averaged, grades, sampling=sampling, classes=classes)
 
@@ -225,6 +257,18 @@ def _reliability(judged: Choices) -> Chart:
     )
 
 
+def _chosen_by_reader(material: Material) -> Chosen:
+    """An image that the reader could not grade counts as rightly decided: the worst case for a drop."""
+    assert isinstance(material.outputs, Decisions)
+    classes, chosen = material.model.classes, material.outputs.column(CHOICE)
+    chosen = np.where(chosen == UNKNOWN, material.cases.class_indices(classes), chosen)
+    return Chosen(replace(material, outputs=Probabilities(np.eye(len(classes))[chosen])))
+
+
 CHOOSING = Question(
-    CLASS_METRICS | by_name(QUADRATIC_KAPPA, TOP5_ACCURACY), ("macro_f1", "accuracy"), METHOD, Chosen
+    CLASS_METRICS | by_name(QUADRATIC_KAPPA, TOP5_ACCURACY),
+    ("macro_f1", "accuracy"),
+    METHOD,
+    Chosen,
+    of_reader=_chosen_by_reader,
 )
