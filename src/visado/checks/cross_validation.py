@@ -22,7 +22,7 @@ from visado.screening.fitting import Thresholds
 from visado.stats.flag_metrics import Flags
 from visado.tasks.flagging import Flagged
 
-SHOWN = ("sensitivity", "specificity", "mcc")
+SHOWN = ("sensitivity", "specificity", "mcc", "youden_j")
 METHOD = (
     "Folds are stratified, seeded, and never split a cluster. tau is calibrated without the fold it is "
     "judged on, and gates judge the pooled decisions. Training folds overlap, so the spread of tau across "
@@ -144,6 +144,7 @@ class CrossValidationCheck(QuestionCheck):
             rows.append(
                 {"class": name}
                 | {f"fold {fold}": value for fold, value in enumerate(tau, 1)}
+                | {"mean": tau.mean(), "SD": tau.std(ddof=1)}
                 | {"tau_cv": "at floor" if figure.at_floor else figure.estimate, "tau, bootstrap": own["tau"]}
             )
             if figure.at_floor:

@@ -18,10 +18,16 @@ class Flags(Sample):
     flagged: np.ndarray
     score: np.ndarray  # The highest, which no threshold has touched.
     prevalence: float | None = None
+    over_tau: np.ndarray | None = None  # The highest of each class's score over its tau, where taus differ.
 
     @cached_property
     def confusion(self) -> binary.Counts:
         return binary.count(self.truth, self.flagged)
+
+    @property
+    def rule_score(self) -> np.ndarray:
+        """What rule_auc ranks by. One tau for all classes changes no rank."""
+        return self.score if self.over_tau is None else self.over_tau
 
     def counts(self, at: int | None) -> dict[str, int]:
         return self.confusion._asdict()
@@ -63,6 +69,10 @@ def _drops_of_counts(reference: Flags, candidate: Flags) -> Estimates:
 
 def _auc(sample: Flags) -> Estimates:
     return {("auc", None): ranking.auc(sample.truth, sample.score, sample.sampling)}
+
+
+def _rule_auc(sample: Flags) -> Estimates:
+    return {("rule_auc", None): ranking.auc(sample.truth, sample.rule_score, sample.sampling)}
 
 
 def _auc_drop(reference: Flags, candidate: Flags) -> Estimates:
@@ -108,6 +118,15 @@ FLAG_METRICS = by_name(
     _ratio("lr_positive", "Positive likelihood ratio"),
     _ratio("lr_negative", "Negative likelihood ratio", higher_is_better=False),
     _ranked("auc", "Area under the ROC curve", _auc, _auc_drop),
+)
+
+# Only where one decision rests on several classes.
+RULE_AUC = Metric(
+    "rule_auc",
+    "Area under the ROC curve of score over tau",
+    _rule_auc,
+    reads="ranks",
+    method=ranking.AUC_METHOD,
 )
 
 # Only where the score is the probability that the unit is positive.

@@ -8,7 +8,7 @@ import numpy as np
 from visado.exhibits import display
 from visado.exhibits.numbers import number
 from visado.exhibits.parts import Chart, Series, Table
-from visado.stats.flag_metrics import FLAG_METRICS, Flags
+from visado.stats.flag_metrics import FLAG_METRICS, RULE_AUC, Flags
 from visado.stats.proportions import proportion
 from visado.tasks.question import Material
 
@@ -39,12 +39,15 @@ def answer(graded: Flags, judged: Flags, subject: str = "It") -> str:
     )
 
 
-def metrics_table(views: Mapping[str, tuple[Flags, Flags]]) -> Table:
-    """Each view has a sample for the metrics of decisions, and one for those of ranks."""
+def metrics_table(views: Mapping[str, tuple[Flags, ...]]) -> Table:
+    """Each view has a sample for the metrics of decisions, one for auc, and one for rule_auc."""
+    shown = [(metric, int(metric.reads == "ranks")) for metric in FLAG_METRICS.values()]
+    if next(iter(views.values()))[0].over_tau is not None:
+        shown.append((RULE_AUC, 2))
     rows = [
         {"figure": metric.name}
-        | {name: display.cell(metric.estimate(view[metric.reads == "ranks"])) for name, view in views.items()}
-        for metric in FLAG_METRICS.values()
+        | {name: display.cell(metric.estimate(view[at])) for name, view in views.items()}
+        for metric, at in shown
     ]
     prevalence = next(iter(views.values()))[0].prevalence
     note = (

@@ -13,15 +13,16 @@ from visado.datasets.folds import Folds
 from visado.exhibits.parts import Exhibits, Table
 from visado.plan.rule_spec import Rule
 from visado.screening.fitting import Calibrator, Thresholds
-from visado.screening.rules import Scores, fixed_tau
+from visado.screening.rules import Scores, fixed_tau, shipped
 from visado.stats import binary
 from visado.stats.estimate import ratio
-from visado.stats.flag_metrics import FLAG_METRICS, Flags
+from visado.stats.flag_metrics import FLAG_METRICS, RULE_AUC, Flags
 from visado.stats.metric import Metric
 from visado.tasks import flag_exhibits
 from visado.tasks.question import Answers, Material, Question
 
 METHOD = "Images of one group, and byte-identical images, count as one group in every interval."
+LEAST_TAU = 1e-12  # So that a tau of 0 can divide.
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,11 @@ class Flagged(Answers[Flags]):
     decisions: np.ndarray
     score: np.ndarray
     tau: dict[str, float] | None = None
+    over_tau: np.ndarray | None = None
+
+    @property
+    def rule_score(self) -> np.ndarray:
+        return self.score if self.over_tau is None else self.over_tau
 
     @property
     def truth(self) -> np.ndarray | None:
@@ -43,7 +49,9 @@ class Flagged(Answers[Flags]):
         return self._sample(~self.decisions, units, prevalence)
 
     def worst(self, judged: Flags, units: np.ndarray, metric: Metric[Flags], class_name: str | None) -> Flags:
-        return judged if metric.reads == "decisions" else self._least_area(units, self.score)
+        if metric.reads == "decisions":
+            return judged
+        return self._least_area(units, self.rule_score if metric is RULE_AUC else self.score)
 
     def paired(self, reference: Self, units: np.ndarray) -> tuple[Flags, Flags]:
         return reference._sample(~self.decisions, units), self.sample(units)
@@ -80,14 +88,18 @@ class Flagged(Answers[Flags]):
         """The judged figures, and beside them what else the ungradable units could mean."""
         ungradable, prevalence = self.material.cohort.ungradable, judged.prevalence
         if not ungradable.any():
-            return flag_exhibits.metrics_table({basis: (judged, judged)})
+            return flag_exhibits.metrics_table({basis: (judged,) * 3})
         everyone, graded = np.ones(len(ungradable), bool), self.sample(~ungradable, prevalence)
-        worst = self.sample(everyone, prevalence), self._least_area(everyone, self.score)
-        best = self._sample(self.decisions, everyone, prevalence), self._least_area(everyone, -self.score)
+        least, most = (
+            [self._least_area(everyone, sign * own) for own in (self.score, self.rule_score)]
+            for sign in (1, -1)
+        )
+        worst = self.sample(everyone, prevalence), *least
+        best = self._sample(self.decisions, everyone, prevalence), *most
         return flag_exhibits.metrics_table(
             {
-                f"judged ({basis})": worst if len(judged.truth) == len(everyone) else (judged, judged),
-                "gradable only": (graded, graded),
+                f"judged ({basis})": worst if len(judged.truth) == len(everyone) else (judged,) * 3,
+                "gradable only": (graded,) * 3,
                 "worst case": worst,
                 "best case": best,
             }
@@ -130,7 +142,10 @@ class Flagged(Answers[Flags]):
         self, ungradable_are: np.ndarray, units: np.ndarray, prevalence: float | None = None
     ) -> Flags:
         truth, sampling = self.material.cohort.truth_if(ungradable_are), self.material.sampling.select(units)
-        return Flags(truth[units], self.decisions[units], self.score[units], prevalence, sampling=sampling)
+        over_tau = None if self.over_tau is None else self.over_tau[units]
+        return Flags(
+            truth[units], self.decisions[units], self.score[units], prevalence, over_tau, sampling=sampling
+        )
 
 
 class Screen:
@@ -152,7 +167,10 @@ class Screen:
 
     def deciding(self, flagged_images: np.ndarray, tau: np.ndarray | None = None) -> Flagged:
         named = None if tau is None else named_tau(self.classes, tau)
-        return Flagged(self.material, self.material.cohort.pool(flagged_images), self.highest, named)
+        over_tau = self._over(tau) if tau is not None and len(set(shipped(tau))) > 1 else None
+        return Flagged(
+            self.material, self.material.cohort.pool(flagged_images), self.highest, named, over_tau
+        )
 
     def calibrate(self, rule: Rule, training: np.ndarray) -> Thresholds:
         """One fit for each row of `training`, a mask of the units. A fixed tau is the same for all."""
@@ -167,7 +185,10 @@ class Screen:
         """Each unit decided by the thresholds that were fitted without its fold."""
         by_fold = [self.answers(rule, tau) for tau in fitted.tau]
         decisions = np.select(list(folds.held_out), [each.decisions for each in by_fold], False)
-        return replace(by_fold[0], decisions=decisions, tau=None if rule.calibrate else by_fold[0].tau)
+        if rule.calibrate is None or len(self.classes) == 1:
+            return replace(by_fold[0], decisions=decisions, tau=None if rule.calibrate else by_fold[0].tau)
+        over_tau = np.select(list(folds.held_out), [self._over(tau) for tau in fitted.tau])
+        return replace(by_fold[0], decisions=decisions, tau=None, over_tau=over_tau)
 
     def tau_bounds(self, rule: Rule) -> np.ndarray:
         """Rows low and high of a bootstrap of the calibration, by class."""
@@ -182,6 +203,9 @@ class Screen:
         tops = zip(self.classes, cohort.pool(self._ranked)[graded].T, strict=True)
         return {name: Flags(truth, top > 0, top, sampling=sampling) for name, top in tops}
 
+    def _over(self, tau: np.ndarray) -> np.ndarray:
+        return self.material.cohort.pool((self._ranked / np.maximum(shipped(tau), LEAST_TAU)).max(axis=1))
+
     def _calibrator(self, rule: Rule) -> Calibrator:
         return Calibrator(rule, self.scores, self.material.cohort, self.material.sampling.seed)
 
@@ -191,6 +215,5 @@ def named_tau(classes: tuple[str, ...], tau: np.ndarray) -> dict[str, float]:
 
 
 def screening(without_a_rule: Callable[[Material], Flagged]) -> Question:
-    return Question(
-        FLAG_METRICS, ("mcc", "sensitivity", "specificity"), METHOD, without_a_rule, by_group=True
-    )
+    metrics = FLAG_METRICS | {RULE_AUC.name: RULE_AUC}
+    return Question(metrics, ("mcc", "sensitivity", "specificity"), METHOD, without_a_rule, by_group=True)

@@ -7,11 +7,15 @@ import numpy as np
 
 from visado.checks.common import asking
 from visado.errors import UndefinedError
-from visado.evidence.store import Store
+from visado.evidence.store import Store, derived
 from visado.exhibits.numbers import describe_tau
 from visado.inference.passes import Source
 from visado.plan.rule_spec import Rule
 from visado.stats import binary
+from visado.stats.flag_metrics import FLAG_METRICS, RULE_AUC, Flags
+from visado.stats.metric import Metric
+from visado.stats.ranking import auc_value
+from visado.tasks.flagging import Flagged
 
 
 class Fold(NamedTuple):
@@ -57,7 +61,24 @@ def try_point(
             Fold(decided.tally(units & ~fold)["mcc"], decided.counts(units & fold))
             for fold, decided in zip(folds.held_out, by_fold, strict=True)
         ]
-    return Point(setting, rule, given.tau, given.tally(units), per_fold)
+    known = _known_areas(store, dataset, rule.min_area, class_name)
+    if (key := None if given.over_tau is None else tau.tobytes()) not in known or None not in known:
+        known[None], known[key] = (_area(given, units, metric) for metric in (FLAG_METRICS["auc"], RULE_AUC))
+    areas = {"auc": known[None], "rule_auc": known[key]}
+    return Point(setting, rule, given.tau, given.tally(units) | areas, per_fold)
+
+
+@derived
+def _known_areas(_store: Store, *_scores: object) -> dict[bytes | None, float]:
+    """By tau, or None for one tau. Most points rank the images alike."""
+    return {}
+
+
+def _area(given: Flagged, units: np.ndarray, metric: Metric[Flags]) -> float:
+    sample = given.sample(units)
+    if given.material.cohort.ungradable[units].any():
+        sample = given.worst(sample, units, metric, None) or sample
+    return auc_value(sample.truth, sample.rule_score if metric is RULE_AUC else sample.score)
 
 
 def best_of(points: list[Point]) -> Point:

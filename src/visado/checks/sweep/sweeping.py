@@ -26,10 +26,12 @@ from visado.plan.rule_spec import Rule
 from visado.plan.schema import Plan
 
 MOST_POINTS = 2000
-SHOWN = ("tp", "fp", "fn", "tn", "sensitivity", "specificity", "mcc")
+SHOWN = ("tp", "fp", "fn", "tn", "sensitivity", "specificity", "ppv", "npv", "youden_j", "mcc")
+AREAS = ("auc", "rule_auc")
 METHOD = (
     "A sweep's best point is chosen on the images it is scored on, so it is apparent. Its nested value "
-    "calibrates and chooses on the other folds, and is scored on the fold held out."
+    "calibrates and chooses on the other folds, and is scored on the fold held out. auc ranks by the highest "
+    "score, which only min_area changes; rule_auc by the highest score over its class's tau."
 )
 
 
@@ -182,4 +184,4 @@ def _try_all(store: Store, gate: SweepCheck, class_name: str | None) -> tuple[li
 
 
 def _row(name: str, values: dict[str, float]) -> dict[str, Any]:
-    return {"point": name} | {key: values[key] for key in SHOWN}
+    return {"point": name} | {key: values.get(key, "") for key in (*SHOWN, *AREAS)}
