@@ -17,11 +17,13 @@ def draw(chance, faulty, hard=0):
     return (is_faulty | is_hard)[patients], replace(chance.sampling, clusters=patients)
 
 
+_faulty = Figure(lambda drawn: [proportion(*drawn)], higher_is_better=False)
 _sound = Figure(lambda drawn: [proportion(~drawn[0], drawn[1])], higher_is_better=True)
 
 POPULATION = Population(
     {
-        "flip_rate": Figure(lambda drawn: [proportion(*drawn)], higher_is_better=False),
+        "flip_rate": _faulty,
+        "abstention_rate": _faulty,
         "coverage": _sound,
         "pointing": _sound,
     },
