@@ -71,10 +71,12 @@ def test_the_manuals_plan_passes_and_fails_once_the_value_is_shifted(graded):
     assert {"unweighted kappa", "quadratic_kappa"} <= set(run.table("grading", "Metrics"))
     assert "cross_entropy" not in run.table("grading", "Metrics")
     save_grader("grader.onnx", shift=-1)
+    graded.plan["visado"]["show_images"] = True
     run = checked(graded)
     assert run.entry("grading", "mae")["status"] == run.entry("referral", "sensitivity")["status"] == "FAIL"
     assert run.entry("referral", "auc")["status"] == "PASS"
-    assert "Largest errors" in (graded.reports / "report.html").read_text()
+    pages = "".join(page.read_text() for page in graded.reports.rglob("*.html"))
+    assert "Largest errors" in pages and "data:image/jpeg" in pages
 
 
 @pytest.mark.parametrize("has_cuts", [True, False])
@@ -218,6 +220,8 @@ THREE = {"classes": [0, 1, 2], "cuts": [0.5, 1.5]}
         ({}, {}, {"min": {"quadratic_kappa": 0.5}}, "needs `classes` and `cuts`"),
         ({}, {}, {"check": "comparison", "against": "old", "max": {"flip_rate": 0.1}}, "needs `classes` and"),
         (THREE, {"positive": [2], "negative": [0, 1]}, {"min": {"auc": 0.5}}, "a gate of its own"),
+        (THREE, {"positive": [2], "negative": [0, 1]}, {"max": {"brier": 0.5}}, "brier"),
+        (THREE | {"abstain": 2}, {}, {}, "abstain"),
         (THREE, {}, {"max": {"ece": 0.1}}, "ece"),
     ],
 )

@@ -146,6 +146,17 @@ def test_idrid_boxes(run_plan):
     )
 
 
+def test_idrid_grader(run_plan):
+    run = run_plan("idrid/grader.toml")
+    assert list(run.statuses().values()) == ["PASS", "PASS", "PASS", "FAIL", "PASS"]
+    found = [run.entry("grading", figure)["estimate"] for figure in ("quadratic_kappa", "mae", "rmse")]
+    assert found == approx([0.5491, 0.8868, 1.1278], abs=5e-5)
+    unweighted = run.table("grading", "Metrics")["unweighted kappa"]["held-out"]
+    assert unweighted["estimate"] == approx(0.1677, abs=5e-5)
+    assert counts(run.entry("referral", "sensitivity")) == [44, 7, 20, 32]
+    assert run.entry("referral", "auc")["estimate"] == approx(0.8786, abs=5e-5)
+
+
 def test_idrid_leakage(run_plan):
     run = run_plan("idrid/leakage.toml")
     found = {entry["metric"]: entry["estimate"] for entry in run.verdict["gates"]}
