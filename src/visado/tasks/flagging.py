@@ -1,7 +1,7 @@
 """Screening: should this image be flagged? Any task with a score per class can answer."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -17,8 +17,9 @@ from visado.screening.rules import Scores, fixed_tau, shipped
 from visado.stats import binary
 from visado.stats.estimate import ratio
 from visado.stats.flag_metrics import FLAG_METRICS, RULE_AUC, Flags
-from visado.stats.metric import Metric
+from visado.stats.metric import Metric, by_name
 from visado.tasks import flag_exhibits
+from visado.tasks.decisions import FLAG, Decisions
 from visado.tasks.question import Answers, Material, Question
 
 METHOD = "Images of one group, and byte-identical images, count as one group in every interval."
@@ -32,6 +33,7 @@ class Flagged(Answers[Flags]):
     score: np.ndarray
     tau: dict[str, float] | None = None
     over_tau: np.ndarray | None = None
+    abstained: np.ndarray | None = None
 
     @property
     def rule_score(self) -> np.ndarray:
@@ -51,10 +53,25 @@ class Flagged(Answers[Flags]):
     def worst(self, judged: Flags, units: np.ndarray, metric: Metric[Flags], class_name: str | None) -> Flags:
         if metric.reads == "decisions":
             return judged
+        if metric.reads == "values":
+            return self._sample(self.score < 0.5, units)
         return self._least_area(units, self.rule_score if metric is RULE_AUC else self.score)
 
     def paired(self, reference: Self, units: np.ndarray) -> tuple[Flags, Flags]:
+        if reference.abstained is not None and self.abstained is not None:
+            # The worst case for a drop is that the reference was right where it alone abstained.
+            alone = reference.abstained & ~self.abstained
+            truth = self.material.cohort.truth_if(~self.decisions)
+            decisions, score = (np.where(alone, truth, own) for own in (reference.decisions, reference.score))
+            reference = replace(reference, decisions=decisions, score=score)
         return reference._sample(~self.decisions, units), self.sample(units)
+
+    def flips(self, before: Self) -> np.ndarray:
+        old, new = (False if own.abstained is None else own.abstained for own in (before, self))
+        return super().flips(before) | (old != new)
+
+    def screenings(self) -> Mapping[str, Flags]:
+        return {"": self.sample(~self.material.cohort.ungradable)}
 
     def at_best(self, unseen: np.ndarray) -> Self:
         return replace(self, decisions=self.decisions | (unseen & self.material.cohort.truth))
@@ -151,6 +168,8 @@ class Flagged(Answers[Flags]):
 class Screen:
     """A dataset's scores as rules see them. It fits thresholds, and decides by them."""
 
+    abstained: np.ndarray | None = None  # Per unit.
+
     def __init__(self, material: Material, scores: Scores, faint: Scores | None = None) -> None:
         """`faint` are scores too low for any rule. They still rank the images, for AUC."""
         self.material, self.scores, self.classes = material, scores, scores.classes
@@ -169,7 +188,12 @@ class Screen:
         named = None if tau is None else named_tau(self.classes, tau)
         over_tau = self._over(tau) if tau is not None and len(set(shipped(tau))) > 1 else None
         return Flagged(
-            self.material, self.material.cohort.pool(flagged_images), self.highest, named, over_tau
+            self.material,
+            self.material.cohort.pool(flagged_images),
+            self.highest,
+            named,
+            over_tau,
+            abstained=self.abstained,
         )
 
     def calibrate(self, rule: Rule, training: np.ndarray) -> Thresholds:
@@ -214,6 +238,23 @@ def named_tau(classes: tuple[str, ...], tau: np.ndarray) -> dict[str, float]:
     return {name: value for name, value in zip(classes, tau.tolist(), strict=True) if not np.isnan(value)}
 
 
-def screening(without_a_rule: Callable[[Material], Flagged]) -> Question:
-    metrics = FLAG_METRICS | {RULE_AUC.name: RULE_AUC}
-    return Question(metrics, ("mcc", "sensitivity", "specificity"), METHOD, without_a_rule, by_group=True)
+def flagged_by_reader(material: Material, column: str = FLAG) -> Flagged:
+    """An image that the reader could not grade counts as rightly decided: the worst case for a drop."""
+    assert isinstance(material.outputs, Decisions)
+    flagged, unanswered = material.outputs.flags(column)
+    if material.cases.positive is not None:
+        flagged |= unanswered & material.cases.positive
+    flagged = material.cohort.pool(flagged)
+    return Flagged(material, flagged, flagged.astype(float))
+
+
+def screening(without_a_rule: Callable[[Material], Flagged], *more: Metric[Flags]) -> Question:
+    metrics = FLAG_METRICS | by_name(RULE_AUC, *more)
+    return Question(
+        metrics,
+        ("mcc", "sensitivity", "specificity"),
+        METHOD,
+        without_a_rule,
+        by_group=True,
+        of_reader=flagged_by_reader,
+    )
