@@ -159,6 +159,26 @@ def test_each_class_is_calibrated_swept_and_cross_validated_on_its_own(project):
     assert {status for (gate, *_), status in run.statuses().items() if gate == "folds"} == {"PASS"}
 
 
+def test_images_that_were_trained_on_withhold_a_pass(project):
+    set_up(project)
+    project.plan["datasets"]["seen"] = {
+        "role": "training",
+        "labels": write(project, "seen.csv", [], [[]] * 9),
+    }
+    run = checked(project)
+    assert run.verdict["verdict"] == "INCONCLUSIVE" and "also occur in seen" in run.output
+
+
+def test_a_drop_in_rank_needs_every_truth_or_leave_to_skip_it(project):
+    gates = set_up(project, with_cells(-1), ungradable=[-1])
+    project.plan["references"] = {"old": {"predictions": "scores.csv"}}
+    gates["same"] = {"check": "comparison", "against": "old", "max": {"macro_auc_drop": 0.2}}
+    assert checked(project).entry("same", "macro_auc_drop")["status"] == "INCONCLUSIVE"
+    project.plan["datasets"]["test"]["leave_out_ungradable"] = True
+    gates["g"]["min"]["coverage"] = 0.8
+    assert checked(project).entry("same", "macro_auc_drop")["status"] == "PASS"
+
+
 def test_a_tau_copied_from_one_classs_sweep_is_apparent(project):
     gates = set_up(project)
     project.plan["rules"] = {"copied": {"tau": {"Dent": 0.5, "Rust": 0.41, "Crack": 0.42}}}

@@ -34,7 +34,9 @@ def about_class(name: str | None, exhibits: Exhibits) -> Exhibits:
     """With the class in every title, where each class has its own."""
     if name is not None:
         exhibits.answer = f"{name}: {exhibits.answer}"
-        for part in (*exhibits.tables, *exhibits.charts):
+        exhibits.conclusion = exhibits.conclusion and f"{name}: {exhibits.conclusion}"
+        parts: list[Table | Chart] = [*exhibits.tables, *exhibits.charts]
+        for part in parts:
             part.title = f"{name}: {part.title}"
     return exhibits
 

@@ -10,7 +10,7 @@ import numpy as np
 from visado.errors import some
 from visado.stats import precision_recall
 from visado.stats.estimate import UNDEFINED, Estimate, bounded, z_score
-from visado.stats.flag_metrics import FLAG_METRICS, Flags
+from visado.stats.flag_metrics import BRIER, FLAG_METRICS, Flags
 from visado.stats.metric import Estimates, Metric, Sample, Support, by_name
 from visado.stats.ranking import auc_influence
 
@@ -67,7 +67,7 @@ class OfEachClass(Metric[Any]):
 
 def _of_each_class(metric: Metric[Flags]) -> OfEachClass:
     same = {key.name: getattr(metric, key.name) for key in fields(Metric)}
-    return OfEachClass(**same | {"per_class": True, "one_label": None}, of_one=metric)
+    return replace(OfEachClass(**same, of_one=metric), per_class=True, one_label=None)
 
 
 def _average_precision(sample: Flags) -> Estimates:
@@ -87,6 +87,7 @@ AVERAGE_PRECISION = Metric(
     _average_precision,
     _average_precision_drop,
     reads="ranks",
+    drop_needs_truth=True,
     method=precision_recall.AP_METHOD,
     drop_method=precision_recall.AP_DROP_METHOD,
 )
@@ -153,6 +154,7 @@ def _averaged(name: str, label: str, influence: Influence) -> Metric[Findings]:
         partial(_macro, one, influence),
         partial(_macro_drop, one, influence),
         reads=one.reads,
+        drop_needs_truth=one.reads != "decisions",
         version=one.version,
         method=MEAN_METHOD,
         drop_method=MEAN_METHOD,
@@ -160,4 +162,6 @@ def _averaged(name: str, label: str, influence: Influence) -> Metric[Findings]:
 
 
 MACRO_METRICS = by_name(_averaged("auc", "Macro-AUC", _on_auc), _averaged("f1", "Macro-F1", _on_f1))
-FINDING_METRICS = MACRO_METRICS | by_name(*map(_of_each_class, [*FLAG_METRICS.values(), AVERAGE_PRECISION]))
+FINDING_METRICS = MACRO_METRICS | by_name(
+    *map(_of_each_class, [*FLAG_METRICS.values(), AVERAGE_PRECISION, BRIER])
+)

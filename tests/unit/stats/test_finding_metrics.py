@@ -50,6 +50,7 @@ def test_every_figure_agrees_with_scikit_learn(seed, size, classes, decimals):
     }
     for at, name in enumerate(sample.classes):
         expected |= {(key, name): of(truth[:, at], flagged[:, at]) for key, of in REFERENCES.items()}
+        expected["brier", name] = metrics.brier_score_loss(truth[:, at], scores[:, at])
         expected["auc", name] = metrics.roc_auc_score(truth[:, at], scores[:, at])
         expected["average_precision", name] = metrics.average_precision_score(truth[:, at], scores[:, at])
     found = {(key, name): FINDING_METRICS[key].estimate(sample, name).value for key, name in expected}

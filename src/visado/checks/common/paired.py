@@ -135,7 +135,7 @@ class PairedCheck(QuestionCheck):
         units = len(pairing.flipped)
         if (metric := self.metric(figure, store.plan)) is None:
             return {"support": Support(units, proportion=True), "detail": pairing.detail}
-        is_open = metric.drop_needs_truth and pairing.after.material.cohort.ungradable[pairing.judged].any()
+        is_open = metric.drop_needs_truth and pairing.after.ungradable(None)[pairing.judged].any()
         standing = doubting(
             self._for(figure).standing(store), asking.no_worst_case(self.dataset) if is_open else None
         )

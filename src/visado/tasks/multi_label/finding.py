@@ -60,9 +60,9 @@ class Found(Answers[Findings]):
         return (self if class_name is None else self.of(class_name)).material.cohort.ungradable
 
     def worst(
-        self, judged: Findings, units: np.ndarray, metric: Metric[Findings], class_name: str | None
+        self, judged: Findings, units: np.ndarray, metric: Metric[Any], class_name: str | None
     ) -> Findings | None:
-        if metric.name == AVERAGE_PRECISION.name:
+        if metric.name == AVERAGE_PRECISION.name or metric.reads == "values":
             return None
         if metric.reads == "decisions":
             return judged
@@ -98,7 +98,9 @@ class Found(Answers[Findings]):
         return " + ".join(name for name, flag in zip(self.each, flags, strict=False) if flag) or NO_FINDING
 
     def summary(self, judged: Findings, basis: str, subject: str) -> tuple[str, list[Table]]:
-        return finding_exhibits.answer(judged, subject), finding_exhibits.tables(self.each, judged, basis)
+        return finding_exhibits.answer(self.each, judged, subject), finding_exhibits.tables(
+            self.each, judged, basis
+        )
 
     def exhibits(self, judged: Findings, basis: str, case_names: Sequence[str]) -> Exhibits:
         answer, tables = self.summary(judged, basis, "It")

@@ -16,11 +16,11 @@ MOST_CLASSES_DRAWN = 20
 COLUMNS_IN_A_TABLE = 5
 
 
-def answer(judged: Findings, subject: str) -> str:
-    tp, fp, fn, _ = np.sum([own.confusion for own in judged.flags], axis=0)
+def answer(each: Mapping[str, Flagged], judged: Findings, subject: str) -> str:
+    tp, fp, fn, _ = np.sum([own.counts(~own.material.cohort.ungradable) for own in each.values()], axis=0)
     auc, f1 = (number(MACRO_METRICS[name].estimate(judged).value) for name in ("macro_auc", "macro_f1"))
     return (
-        f"{subject} finds {tp} of {tp + fn} findings, and reports {fp} that are not there. "
+        f"{subject} finds {tp} of {tp + fn} known findings, and reports {fp} that are not there. "
         f"Macro-AUC is {auc} and macro-F1 {f1}."
     )
 

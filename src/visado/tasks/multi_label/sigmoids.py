@@ -69,7 +69,7 @@ def read_scores(path: Path, cases: Cases, model: ModelSpec, excluded: Collection
     rows.refuse(
         ~np.isfinite(scores).all(axis=1), "a score is empty or not a finite number, or the row is truncated."
     )
-    proper = ((scores >= 0) & (scores <= 1)).all(axis=1)
+    proper = np.all((scores >= 0) & (scores <= 1), axis=1)
     if model.output == "probabilities":
         rows.refuse(~proper, 'a score is outside 0 to 1. If they are logits, set output = "logits".')
     elif proper.all():
