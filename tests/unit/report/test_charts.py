@@ -128,7 +128,8 @@ def test_another_process_draws_the_same_bytes_and_leaves_nothing_behind(tmp_path
     (tmp_path / "matplotlibrc").write_text("figure.facecolor: red\nlines.linewidth: 9\n")
     program = """
 import sys
-from visado.exhibits.parts import Chart, Evidence
+from visado.evidence.records import Evidence
+from visado.exhibits.parts import Chart
 from visado.report.bundle import derived_files, render_chart
 derived_files(Evidence(verdict="FAIL", summary=""), {})
 assert "matplotlib" not in sys.modules
