@@ -40,10 +40,17 @@ class Pairing:
     after: Answers[Any]
     judged: np.ndarray
     can_flip: bool = True
+    within: np.ndarray | None = None  # The units of a slice. Default: all.
 
     @cached_property
     def flipped(self) -> np.ndarray:
-        return self.after.flips(self.before)
+        return self.after.flips(self.before) & (True if self.within is None else self.within)
+
+    @property
+    def flips(self) -> tuple[np.ndarray, Sampling]:
+        """For each unit of the slice, whether it flips; and how those were drawn."""
+        own = np.arange(len(self.flipped)) if self.within is None else self.within
+        return self.flipped[own], self.sampling.select(own)
 
     @property
     def sampling(self) -> Sampling:
@@ -53,16 +60,18 @@ class Pairing:
     def samples(self) -> tuple[Sample, Sample]:
         """An ungradable unit counts only where it flips: those on which both agree would dilute a drop."""
         units = self.judged & (self.flipped | ~self.after.material.cohort.wholly_ungradable)
-        return self.after.paired(self.before, units)
+        return self.after.paired(self.before, units if self.within is None else units & self.within)
 
     @cached_property
     def detail(self) -> str:
-        count = f"{self.after.material.name}: {self.flipped.sum()} of {len(self.flipped)}"
+        count = f"{self.after.material.name}: {self.flipped.sum()} of {len(self.flips[0])}"
         if not self.can_flip:
-            moved = np.abs(self.after.decisions - self.before.decisions).mean()
+            moved = np.abs(self.after.decisions - self.before.decisions).mean(
+                where=True if self.within is None else self.within
+            )
             return f"{count} values change, and the mean change is {moved:.3g}"
         said = f"{count} decisions flip"
-        if not self.flipped.any():
+        if self.within is not None or not self.flipped.any():
             return said
         return f"{said}, {self.after.flips_in_words(self.before)}"
 
@@ -132,7 +141,7 @@ class PairedCheck(QuestionCheck):
         return self.model_copy(update={"rule": None, "min": {}, "max": dict.fromkeys(BOX_DROPS, 0)})
 
     def about_pairing(self, store: Store, figure: str, pairing: Pairing) -> About:
-        units = len(pairing.flipped)
+        units = len(pairing.flips[0])
         if (metric := self.metric(figure, store.plan)) is None:
             return {"support": Support(units, proportion=True), "detail": pairing.detail}
         is_open = metric.drop_needs_truth and pairing.after.ungradable(None)[pairing.judged].any()
@@ -193,8 +202,8 @@ def flipped_cases(pairing: Pairing, names: list[str]) -> Table | None:
         [
             names[material.cohort.first_case[unit]],
             "" if material.cases.labels is None else material.labels[unit],
-            before.name_of(before.decisions[unit]),
-            after.name_of(after.decisions[unit]),
+            before.said(unit),
+            after.said(unit),
             effects[unit],
         ]
         for unit in order[:MOST_FLIPS_LISTED]

@@ -20,7 +20,8 @@ from visado.stats.flag_metrics import Flags
 from visado.stats.metric import Metric
 from visado.tasks import flagging
 from visado.tasks.classification.choosing import probabilities_of
-from visado.tasks.flagging import Flagged, Screen, named_tau
+from visado.tasks.decisions import finding
+from visado.tasks.flagging import Flagged, Screen, flagged_by_reader, named_tau
 from visado.tasks.multi_label import finding_exhibits
 from visado.tasks.question import Answers, Material, Question, require_labels
 
@@ -82,6 +83,9 @@ class Found(Answers[Findings]):
             pairs.append(new.paired(old, _judged(new, units) & counted))
         before, after = zip(*pairs, strict=True)
         return self._sample(units, before), self._sample(units, after)
+
+    def screenings(self) -> Mapping[str, Flags]:
+        return {name: own.screenings()[""] for name, own in self.each.items()}
 
     def errors(self) -> np.ndarray:
         return np.mean([own.errors() for own in self.each.values()], axis=0)
@@ -212,4 +216,17 @@ def _at_even_odds(material: Material) -> Found:
     return screen.answers(Rule(tau=EVEN_ODDS), np.full(len(screen.classes), EVEN_ODDS))
 
 
-FINDING = Question(FINDING_METRICS, ("macro_auc", "macro_f1"), METHOD, _at_even_odds, by_group=True)
+def _found_by_reader(material: Material) -> Found:
+    classes = (name for name in material.model.classes if name not in material.model.ignore)
+    each = {name: flagged_by_reader(_about_class(material, name), finding(name)) for name in classes}
+    return Found.together(material, each)
+
+
+FINDING = Question(
+    FINDING_METRICS,
+    ("macro_auc", "macro_f1"),
+    METHOD,
+    _at_even_odds,
+    by_group=True,
+    of_reader=_found_by_reader,
+)
