@@ -12,8 +12,8 @@ from visado.stats.metric import Estimates, Metric, Sample, Support, by_name
 
 POOLED, BY_IMAGE, DISTANCE = range(3)  # The three ratios that a class has.
 IMAGINED = (
-    ". Images and groups are drawn, never pixels. The imagined group is as large as the largest group "
-    "(for image_dice and hd95, as the group of the average image), and "
+    ". Images and groups are drawn, never pixels. The imagined group has every class, as much of it as the "
+    "largest group (for image_dice and hd95, in as many images as the average image's group), and "
 )
 
 
@@ -106,19 +106,19 @@ def _redrawn(samples: list[Marks], sampling: Sampling) -> list[tuple[np.ndarray,
     random = np.random.RandomState(sampling.seed)
     sums = np.stack([sample.sums for sample in samples], axis=1)
     sizes = sums[:, :, 1]
-    size = np.nan_to_num(ratio(np.square(sizes).sum(axis=0), sizes.sum(axis=0))).max(axis=0)
-    # Areas have a long tail, and one large structure that is missed outweighs many small ones.
-    size[POOLED] = sizes[:, :, POOLED].max(axis=(0, 1))
+    usual = np.nan_to_num(ratio(np.square(sizes).sum(axis=0), sizes.sum(axis=0))).max(axis=0)
+    large = usual.copy()  # Areas have a long tail, and one large miss outweighs many small structures.
+    large[POOLED] = sizes[:, :, POOLED].max(axis=(0, 1))
     rows = sums.reshape(len(sums), -1)
     rows = rows[np.lexsort(rows.T)]  # So that the order of the images changes nothing.
     if len(rows) > MAX_PATTERNS:  # Clusters dealt at random into larger ones keep their variance.
         rows = _added(rows, random.permutation(len(rows)) % MAX_PATTERNS)
     totals = (rows.T @ random.standard_exponential((len(rows), sampling.draws))).reshape(*sums.shape[1:], -1)
-    weight = size[..., None] * random.standard_exponential(sampling.draws)
     farthest = max(sample.diagonal.max(initial=0) for sample in samples)
-    missed, found = (
-        np.array([weight * np.reshape(x, (3, 1, 1)), weight]) for x in ([0, 0, farthest], [1, 1, 0])
-    )
+    missed = np.array([large * [[0], [0], [farthest]], large])
+    size = large if len(samples) > 1 else usual  # What one model finds is what the other misses.
+    found = np.array([size * [[1], [1], [0]], size])
+    missed, found = np.multiply.outer([missed, found], random.standard_exponential(sampling.draws))
     return [(own + missed, own + found) for own in totals]
 
 
@@ -152,7 +152,8 @@ _metric = partial(
     drops=_drops,
     reads="values",
     one_label="any",
-    method=f"{BOOTSTRAP_METHOD}{IMAGINED}has every class, all missed (for the other bound, all found)",
+    method=f"{BOOTSTRAP_METHOD}{IMAGINED}is missed. For the other bound it is found, and of the "
+    "size of the average pixel's or image's group",
     drop_method=f"{PAIRED_BOOTSTRAP_METHOD}{IMAGINED}one model finds it exactly while the other misses it",
 )
 

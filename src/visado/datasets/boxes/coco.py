@@ -9,6 +9,7 @@ from typing import Any
 from visado.datasets.boxes.annotations import Annotations, Box, Images
 from visado.datasets.files import open_text
 from visado.errors import DataError, some
+from visado.plan.model_spec import NOT_SUPPORTED
 
 MAX_COCO_MB = 300
 
@@ -48,7 +49,8 @@ def corners_of(record: Record, where: str) -> tuple[float, float, float, float]:
         x, y, width, height = map(float, record["bbox"])
     except (KeyError, TypeError, ValueError, OverflowError):
         raise DataError(
-            f"{where}: `bbox` must be x, y, width and height, in pixels, not {record.get('bbox')!r:.80}."
+            f"{where}: `bbox` must be x, y, width and height, in pixels, not {record.get('bbox')!r:.80}. "
+            + NOT_SUPPORTED
         ) from None
     return x, y, x + width, y + height
 

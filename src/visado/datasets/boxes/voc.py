@@ -8,6 +8,7 @@ from visado.datasets.boxes.annotations import MAX_FILE_MB, Annotations, Box, Ima
 from visado.datasets.files import check_size
 from visado.datasets.spelling import as_answer, as_number
 from visado.errors import DataError
+from visado.plan.model_spec import NOT_SUPPORTED
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
@@ -29,7 +30,9 @@ def read_voc(folder: Path, files: Sequence[str], images: Images) -> Annotations:
                 x for tag in _CORNERS if (x := as_number(element.findtext(f"bndbox/{tag}", ""))) is not None
             ]
             if len(corners) < len(_CORNERS):
-                raise DataError(f"{where}: it needs a <bndbox> with the numbers {', '.join(_CORNERS)}.")
+                raise DataError(
+                    f"{where}: it needs a <bndbox> with the numbers {', '.join(_CORNERS)}. {NOT_SUPPORTED}"
+                )
             is_difficult = bool(as_answer(element.findtext("difficult", "")))
             boxes.append(Box(case, element.findtext("name", ""), corners, where, is_difficult))
     return Annotations(boxes, sizes=sizes)
