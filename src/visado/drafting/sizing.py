@@ -108,10 +108,10 @@ def _need(plan: Plan, gate: Check, stated: StatedLimit, study: Study) -> Need | 
 
 
 def _need_within(plan: Plan, gate: Check, stated: StatedLimit, study: Study) -> Need | None:
-    figure, part, limit, is_floor = stated
+    figure, slice_name, limit, is_floor = stated
     confidence, sign = plan.visado.confidence, 1 if is_floor else -1
     piloted = [r for r in study.pilot.gates if r.key[:2] == (gate.name, figure)] if study.pilot else []
-    piloted = [result for result in piloted if part in (None, result.slice)]
+    piloted = [result for result in piloted if slice_name in (None, result.slice)]
     if study.pilot and (
         bounded := [r for r in piloted if r.support and r.estimate is not None and not r.exact]
     ):

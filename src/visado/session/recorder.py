@@ -41,7 +41,7 @@ class Recorder:
         if not target.report_only and figure not in target.limited:
             raise VisadoError(f"gates.{gate}: {unknown('figure', figure, target.limited)}")
         named = target.named_slices(figure)
-        if not target.report_only and slice not in (named or [None]):
+        if not target.report_only and (slice not in named if named else slice is not None):
             wanted = f"a `slice`, one of: {some(named)}" if named else "no `slice`: it has one limit"
             raise VisadoError(f"gates.{gate}: {figure} is recorded with {wanted}")
         if (low is not None and low > estimate) or (high is not None and high < estimate):
