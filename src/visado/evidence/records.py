@@ -65,6 +65,7 @@ class CaseFlow(Record):
     labels: dict[str, int] = Field(default_factory=dict)
     notes: dict[str, int] = Field(default_factory=dict)  # What was unused, repeated or reinterpreted.
     image_rules: dict[str, int] = Field(default_factory=dict)  # Images that each decoding rule touched.
+    population: Table | None = None
     sha256: str | None = None
 
 

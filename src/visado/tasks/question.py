@@ -1,6 +1,7 @@
 """What a gate asks of a model's outputs, and the answers beside the truth."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -141,10 +142,8 @@ class Answers(ABC, Generic[S]):
 
     def flips_in_words(self, before: Self) -> str:
         """What most of them are like. There is one or more."""
-        answers, counts = np.unique(
-            list(map(self.said, np.flatnonzero(self.flips(before)))), return_counts=True
-        )
-        return f"{counts.max()} of them to {answers[counts.argmax()]}"
+        said = Counter(map(self.said, np.flatnonzero(self.flips(before)).tolist()))
+        return "{1} of them to {0}".format(*said.most_common(1)[0])
 
     def list_flips(self, before: Self, case_names: Sequence[str]) -> Table | None:
         """Where the names of two decisions would not say what changed."""

@@ -12,6 +12,7 @@ from visado.datasets.cases import PRESENT, Cases
 from visado.evidence.records import CaseFlow
 from visado.evidence.store import ImageRules, Store
 from visado.plan.dataset_spec import Dataset
+from visado.verdict.population import population_table
 
 GROUP_NOUNS = ("patient", "subject", "participant", "lesion", "exam", "video", "plant", "site")
 
@@ -37,6 +38,7 @@ def _flow(store: Store, name: str) -> CaseFlow:
         labels=_label_counts(cases, store.task.strata(cases)),
         notes=cases.notes,
         image_rules=store.observed(ImageRules, name).images if store.holds(ImageRules, name) else {},
+        population=population_table(dataset, cases),
         sha256=_content_hash(store, name),
     )
 

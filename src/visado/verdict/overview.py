@@ -20,7 +20,6 @@ from visado.exhibits.parts import Chart, Exhibits, Table
 from visado.inference.passes import Source
 from visado.stats.metric import Sample
 from visado.tasks.question import Asked, Question
-from visado.verdict.population import population_tables
 
 SHOWN = ("sensitivity", "specificity", "ppv", "npv", "mcc")
 JOINT_FPR = "A rule's joint false positive rate is 1 minus its specificity."
@@ -43,7 +42,6 @@ def overview(store: Store, provenance: Provenance) -> Exhibits:
         exhibits.charts.append(
             _cohorts({f"{r['rule']} on {r['dataset']}": r for r in by_rule}, _shown(store)[:2])
         )
-    exhibits.tables += population_tables(store)
     _add_rankings(store, loaded, provenance, exhibits)
     return exhibits
 

@@ -21,6 +21,11 @@ def clinic(project):
     return project
 
 
+def population(run):
+    table = run.verdict["datasets"][0]["population"]
+    return {row[0]: dict(zip(table["columns"], row, strict=True)) for row in table["rows"]}
+
+
 def everything_shared(project):
     with zipfile.ZipFile(project.reports / "evidence.zip") as archive:
         return archive.read("data/cases-1.csv").decode()
@@ -37,8 +42,7 @@ def test_a_number_is_split_into_bands_and_an_empty_band_cannot_pass(clinic):
     }
     row = run.table("fair", "By age")["60 to under 100"]
     assert (row["images"], row["groups"], row["positive images"]) == (40, 20, 20)
-    population = run.table(None, "Population of eyes")
-    assert {name: row["groups"] for name, row in population.items()} == {
+    assert {name: row["groups"] for name, row in population(run).items()} == {
         "all": 100,
         "sex: f": 50,
         "sex: m": 50,
@@ -47,6 +51,7 @@ def test_a_number_is_split_into_bands_and_an_empty_band_cannot_pass(clinic):
         "age: 60 to under 100": 20,
         "age: 100 or more": 0,
     }
+    assert "age: 40 to under 60" in (clinic.reports / "report.html").read_text()
     assert "39.5" not in everything_shared(clinic)
 
 
@@ -78,7 +83,7 @@ def test_a_rare_value_keeps_its_slice_but_is_never_printed(clinic):
     run = checked(clinic)
     assert {key[2] for key in run.statuses()} == {"(rare, as in row 2)", "60", "40", "39.5"}
     assert run.entry("fair", "sensitivity", "(rare, as in row 2)")["status"] != "PASS"
-    assert run.table(None, "Population")["age: (rare values)"]["images"] == 2
+    assert population(run)["age: (rare values)"]["images"] == 2
     assert ",97\r" not in everything_shared(clinic)
 
 
