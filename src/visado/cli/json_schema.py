@@ -76,6 +76,8 @@ def _gate_schema(check: str) -> Schema:
 def _figures(kind: type[Check]) -> list[str]:
     """Those that it has for any task. None where users name their own."""
     gate, datasets = kind.model_construct(dataset="any", rule=None), {"any": Dataset.model_construct()}
-    models = (ModelSpec.model_construct(output=task.layouts[0]) for task in TASKS)
+    models = (
+        ModelSpec.model_construct(task=task.name, output=task.layouts[0], abstain="any") for task in TASKS
+    )
     plans = (Plan.model_construct(model=model, datasets=datasets) for model in models)
     return sorted({figure for plan in plans for figure in gate.figures(plan)})

@@ -1,5 +1,6 @@
 import copy
 import json
+import re
 import tomllib
 from pathlib import Path
 
@@ -38,6 +39,17 @@ def test_the_published_schema_is_current(capsys):
 @pytest.mark.parametrize("path", PLANS, ids=lambda path: str(path.relative_to(ROOT)))
 def test_accepts_the_plans_of_the_repository(validator, path):
     validator.validate(tomllib.loads(path.read_text()))
+
+
+@pytest.mark.parametrize("page", sorted(ROOT.glob("docs/*.md")), ids=lambda page: page.name)
+def test_accepts_the_plans_of_the_manual(validator, page):
+    for text in re.findall(r"```toml\n((?:# .*\n)?\[(?s:.*?))```", page.read_text("utf-8")):
+        validator.validate({"visado": {}} | tomllib.loads(text))
+
+
+@pytest.mark.parametrize("figure", ["dice", "macro_auc", "mae", "brier", "abstention_rate"])
+def test_knows_the_figures_of_every_task(validator, figure):
+    validator.validate(changed("gates.release.max", {figure: 0.5}))
 
 
 @pytest.mark.real
