@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import tracemalloc
 import zipfile
 from pathlib import Path
 
@@ -11,10 +12,14 @@ import pytest
 from checking import checked, experiment, refused
 from PIL import Image
 from pytest import approx
-from segmenting import CLASSES, add_segmenter, save_masks, save_segmenter
+from segmenting import CLASSES, add_segmenter, save_masks, save_segmenter, scene
 from sklearn.metrics import f1_score
 
+from visado.checks.planning import needs_of
 from visado.cli import main
+from visado.evidence.runner import Runner
+from visado.inference.passes import Source
+from visado.session.opening import open_plan
 
 PAGE = Path(__file__).parents[2] / "docs" / "segmentation.md"
 
@@ -185,6 +190,44 @@ def test_swapped_channels_are_diagnosed(project, against):
         project.plan["references"] = {"old": {"path": "segmenter.onnx", "preprocess": {"channels": "rgb"}}}
         project.plan["gates"] = {"same": {"check": "comparison", "against": "old", "max": {"flip_rate": 0.2}}}
     assert 'channels = "rgb"' in checked(project).output
+
+
+def test_a_collapse_is_diagnosed(project):
+    add_segmenter(project)
+    save_segmenter("segmenter.onnx", bias=(1e6, 0, 0))
+    assert "marks only background on nearly every image" in checked(project).output
+
+
+def test_an_ungradable_image_that_flips_counts_against_the_candidate(project):
+    masks = add_segmenter(project, labels="eyes.csv", ungradable=["blurred"])
+    project.write_csv(
+        "eyes.csv", ["id", "quality"], [(f"eye-{n}", "good" if n > 1 else "blurred") for n in range(30)]
+    )
+    masks[0] = np.roll(masks[0], 8, axis=0)
+    project.plan["references"] = {"old": {"predictions": save_masks(project.path / "old", masks)}}
+    limits = {"image_dice_drop": 0.5, "hd95_drop": 50}
+    project.plan["gates"] = {"same": {"check": "comparison", "against": "old", "max": limits}}
+    run = checked(project)
+    assert [estimate(run, "same", name, "disc") for name in limits] == approx([1 / 29, 64 * 2**0.5 / 29])
+
+
+def test_memory_does_not_grow_by_a_mask_an_image(project):
+    mask = np.kron(scene(0), np.ones((8, 8), np.uint8))
+    project.plan["model"] = {"task": "segmentation", "classes": CLASSES}
+    project.plan["gates"]["overlap"] = {"min": {"mean_dice": 0.1}}
+    peaks = []
+    for images in (20, 20, 220):  # The first run imports what the others need.
+        folder = save_masks(
+            project.path / f"masks-{len(peaks)}", [np.roll(mask, n + 20 * len(peaks)) for n in range(images)]
+        )
+        project.plan["datasets"]["test"] = {"masks": folder, "predictions": folder}
+        project.save()
+        plan = open_plan(project.path / "thresholds.toml")
+        tracemalloc.start()
+        Runner(plan, needs_of(plan), project.path / "cache", None).load(Source("test"))
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] - peaks[1] < 50 * mask.nbytes
 
 
 def test_class_indexes_and_a_predict_function(project):

@@ -49,6 +49,8 @@ class Trials:
     @cached_property
     def truth(self) -> np.ndarray | None:
         """The decisions that the labels ask for."""
+        if self._store.has(source := Source(self.gate.dataset)):  # Tallies are where true masks show.
+            return self._answers(self._store.outputs(source).of(self.cases)).truth
         blanks = [self.task.blank()] * len(self.cases)
         return self._answers(self.task.collect(blanks, np.ones((len(blanks), 2), int))).truth
 

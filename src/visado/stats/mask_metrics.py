@@ -160,12 +160,12 @@ _metric = partial(
 MASK_METRICS = by_name(
     _metric("mean_dice", "Mean Dice over the classes"),
     _metric("mean_iou", "Mean intersection over union over the classes"),
-    _metric("dice", "Dice, pooled over pixels", per_class=True),
-    _metric("iou", "Intersection over union, pooled over pixels", per_class=True),
-    _metric("image_dice", "Mean Dice of the images that have the class", per_class=True),
+    _metric("dice", "Pooled Dice", per_class=True),
+    _metric("iou", "Pooled intersection over union", per_class=True),
+    _metric("image_dice", "Mean Dice by image", per_class=True),
     _metric(
         "hd95",
-        "Mean 95th-percentile Hausdorff distance, in pixels",
+        "Outline distance (HD95, in pixels)",
         per_class=True,
         bounds=(0, math.inf),
         higher_is_better=False,
