@@ -93,15 +93,6 @@ class Cases:
         meant = {label: self.classes_of(label) for label in set(labels)}
         return np.array([index.get(meant[x][0], -1) if len(meant[x]) == 1 else -1 for x in labels])
 
-    def sizes(self, among: np.ndarray) -> dict[str, int]:
-        """How many images, groups and positives a mask holds, as columns of a table."""
-        sizes = {"images": int(among.sum())}
-        if self.groups is not None:
-            sizes["groups"] = len(np.unique(self.groups[among]))
-        if self.positive is not None and not self.findings:
-            sizes["positive images"] = int(self.positive[among].sum())
-        return sizes
-
     def is_label_column(self, column: str) -> bool:
         return self.labels is not None and np.array_equal(self.columns[column], self.labels)
 

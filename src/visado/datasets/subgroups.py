@@ -16,6 +16,7 @@ from visado.plan.dataset_spec import Dataset
 
 FEWEST_SUBJECTS = 5  # A value that fewer share, such as an age of 97, could name one of them.
 RARE = "(rare, as in row "
+GROUP_NOUNS = ("patient", "subject", "participant", "lesion", "exam", "video", "plant", "site")
 
 
 def with_subgroups(name: str, dataset: Dataset, cases: Cases) -> Cases:
@@ -30,6 +31,22 @@ def with_subgroups(name: str, dataset: Dataset, cases: Cases) -> Cases:
         else:
             columns[column] = _banded(dataset, cases, column, cuts) if cuts else _without_rare(cases, values)
     return replace(cases, columns=columns)
+
+
+def group_noun(dataset: Dataset) -> str:
+    """The owner's word for a group, if the key that finds the groups has a usual one in it."""
+    key = (dataset.group or dataset.group_dicom or dataset.group_pattern or "").lower()
+    return next((noun for noun in GROUP_NOUNS if noun in key), "group")
+
+
+def sizes(dataset: Dataset, cases: Cases, among: np.ndarray) -> dict[str, int]:
+    """How many images, groups and positives a mask holds, as columns of a table."""
+    found = {"images": int(among.sum())}
+    if cases.groups is not None:
+        found[f"{group_noun(dataset)}s"] = len(np.unique(cases.groups[among]))
+    if cases.positive is not None and not cases.findings:
+        found["positive images"] = int(cases.positive[among].sum())
+    return found
 
 
 def cuts_of(dataset: Dataset, column: str) -> Sequence[float]:

@@ -9,12 +9,10 @@ import numpy as np
 import pandas as pd
 
 from visado.datasets.cases import PRESENT, Cases
+from visado.datasets.subgroups import group_noun
 from visado.evidence.records import CaseFlow
 from visado.evidence.store import ImageRules, Store
-from visado.plan.dataset_spec import Dataset
 from visado.verdict.population import population_table
-
-GROUP_NOUNS = ("patient", "subject", "participant", "lesion", "exam", "video", "plant", "site")
 
 
 def case_flows(store: Store) -> list[CaseFlow]:
@@ -33,7 +31,7 @@ def _flow(store: Store, name: str) -> CaseFlow:
         ungradable=ungradable,
         analysed=len(cases) - ungradable,
         groups=None if cases.groups is None else len(pd.unique(cases.groups)),
-        group_noun=_group_noun(dataset),
+        group_noun=group_noun(dataset),
         unit=dataset.unit,
         labels=_label_counts(cases, store.task.strata(cases)),
         notes=cases.notes,
@@ -47,12 +45,6 @@ def _label_counts(cases: Cases, strata: np.ndarray | None) -> dict[str, int]:
     if cases.findings:
         return {name: int((values == PRESENT).sum()) for name, values in cases.findings.items()}
     return {} if strata is None else dict(sorted(Counter(strata.tolist()).items()))
-
-
-def _group_noun(dataset: Dataset) -> str:
-    """The owner's word for a group, if the key that finds the groups has a usual one in it."""
-    key = (dataset.group or dataset.group_dicom or dataset.group_pattern or "").lower()
-    return next((noun for noun in GROUP_NOUNS if noun in key), "group")
 
 
 def _content_hash(store: Store, name: str) -> str:

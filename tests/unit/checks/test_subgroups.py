@@ -40,9 +40,10 @@ def test_a_number_is_split_into_bands_and_an_empty_band_cannot_pass(clinic):
         "60 to under 100": "FAIL",
         "100 or more": "INCONCLUSIVE",
     }
+    assert next(iter(run.table("fair", "By age"))) == "under 40"
     row = run.table("fair", "By age")["60 to under 100"]
-    assert (row["images"], row["groups"], row["positive images"]) == (40, 20, 20)
-    assert {name: row["groups"] for name, row in population(run).items()} == {
+    assert (row["images"], row["patients"], row["positive images"]) == (40, 20, 20)
+    assert {name: row["patients"] for name, row in population(run).items()} == {
         "all": 100,
         "sex: f": 50,
         "sex: m": 50,

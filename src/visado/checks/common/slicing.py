@@ -10,7 +10,7 @@ from pydantic import Field
 from visado.checks.check import Slice
 from visado.checks.common.bases import QuestionCheck
 from visado.datasets.spelling import Vocabulary, fold
-from visado.datasets.subgroups import band_names, cuts_of
+from visado.datasets.subgroups import band_names, cuts_of, sizes
 from visado.errors import PlanError, UndefinedError
 from visado.evidence.store import Store
 from visado.exhibits import display
@@ -66,10 +66,14 @@ class SlicedCheck(QuestionCheck):
             )
         able, dataset = np.ones(len(cases), bool), store.plan.datasets[self.dataset]
         expected = {column: band_names(cuts_of(dataset, column)) for column in self.columns()}
+        rank = {band: at for own in expected.values() for at, band in enumerate(own)}
         for column in filter(cases.is_label_column, self.columns()):
             able, expected[column] = self._labels_with(figure, store)
         absent = (set(own) - set(cases.columns[column][able].tolist()) for column, own in expected.items())
-        return sorted(set(values[able].tolist()).union(*absent))
+        parts = set(values[able].tolist()).union(*absent)
+        if not rank:
+            return sorted(parts)
+        return sorted(parts, key=lambda part: [(rank.get(value, 0), value) for value in part.split(CROSSED)])
 
     def _labels_with(self, figure: str, store: Store) -> tuple[np.ndarray, list[str]]:
         """The cases whose label has this figure on its own, and such labels of the plan."""
@@ -145,7 +149,8 @@ class SlicedCheck(QuestionCheck):
 
     def _size(self, store: Store, part: str | None) -> dict[str, int]:
         cases = store.cases(self.dataset)
-        return cases.sizes(_crossed([cases.columns[column] for column in self.columns()]) == part)
+        values = _crossed([cases.columns[column] for column in self.columns()])
+        return sizes(store.plan.datasets[self.dataset], cases, values == part)
 
 
 def _crossed(columns: Sequence[np.ndarray]) -> np.ndarray:
