@@ -64,13 +64,8 @@ class Pairing:
 
     @cached_property
     def detail(self) -> str:
-        count = f"{self.after.material.name}: {self.flipped.sum()} of {len(self.flips[0])}"
-        if not self.can_flip:
-            moved = np.abs(self.after.decisions - self.before.decisions).mean(
-                where=True if self.within is None else self.within
-            )
-            return f"{count} values change, and the mean change is {moved:.3g}"
-        said = f"{count} decisions flip"
+        change = "decisions flip" if self.can_flip else "values change"
+        said = f"{self.after.material.name}: {self.flipped.sum()} of {len(self.flips[0])} {change}"
         if self.within is not None or not self.flipped.any():
             return said
         return f"{said}, {self.after.flips_in_words(self.before)}"
@@ -171,23 +166,9 @@ def _pairing(store: Store, gate: PairedCheck, before: Source, after: Source) -> 
     return Pairing(old, new, judged, gate.asks(store.plan).can_flip)
 
 
-def _moved_cases(pairing: Pairing, names: list[str]) -> Table | None:
-    old, new, material = pairing.before.decisions, pairing.after.decisions, pairing.after.material
-    moved = np.argsort(-np.abs(new - old), kind="stable")[: pairing.flipped.sum()]
-    rows = (
-        [names[at], "" if material.cases.labels is None else material.labels[at], old[at], new[at]]
-        for at in moved[: display.MOST_CASES_LISTED]
-    )
-    return display.listed_cases(
-        "Values that moved most", ["label", "reference", "candidate"], rows, len(moved)
-    )
-
-
 def flipped_cases(pairing: Pairing, names: list[str]) -> Table | None:
     """Newly missed positives come first, then other new errors."""
     before, after, material = pairing.before, pairing.after, pairing.after.material
-    if not pairing.can_flip:
-        return _moved_cases(pairing, names)
     if own := after.list_flips(before, names):
         return own
     graded = ~material.cohort.ungradable & (after.truth is not None)

@@ -47,6 +47,19 @@ class Measured(Answers[Readings]):
     def paired(self, reference: Self, units: np.ndarray) -> tuple[Readings, Readings]:
         return reference._sample(reference.decisions, units), self._sample(reference.decisions, units)
 
+    def flips_in_words(self, before: Self) -> str:
+        return f"by {np.abs(self.decisions - before.decisions)[self.flips(before)].mean():.3g} on average"
+
+    def list_flips(self, before: Self, case_names: Sequence[str]) -> Table | None:
+        old, new, cases = before.decisions, self.decisions, self.material.cohort.first_case
+        moved = np.argsort(-np.abs(new - old), kind="stable")[: self.flips(before).sum()]
+        rows = (
+            [case_names[cases[at]], "" if self.truth is None else self.material.labels[at], old[at], new[at]]
+            for at in moved[: display.MOST_CASES_LISTED]
+        )
+        columns = ["label", "reference", "candidate"]
+        return display.listed_cases("Values that moved most", columns, rows, len(moved))
+
     def errors(self) -> np.ndarray:
         """An error as wide as the truths' range is a half."""
         distance = np.nan_to_num(np.abs(self.decisions - self._measured))
