@@ -8,6 +8,7 @@ from typing import Any
 
 from markupsafe import Markup
 
+from visado.evidence.figure_labels import label_of
 from visado.evidence.records import Evidence, Result
 from visado.exhibits.numbers import number
 from visado.exhibits.parts import Picture
@@ -78,7 +79,7 @@ def _values(evidence: Evidence, pictures: Mapping[str, Sequence[Picture]]) -> di
             experiment.gate: f"experiment-{at}" for at, experiment in enumerate(evidence.experiments, 1)
         },
         "shortfalls": shortfalls,
-        "leading": shortfalls[: 3 if evidence.causes else 5],
+        "leading": shortfalls[: 3 if evidence.causes or evidence.headlines else 5],
         "lead_charts": lead_charts,
         "details": {
             gate: rest for gate, rest in details.items() if rest != selection.Details() or pictures.get(gate)
@@ -87,7 +88,7 @@ def _values(evidence: Evidence, pictures: Mapping[str, Sequence[Picture]]) -> di
         "rules": {rule.name: rule for rule in evidence.rules},
         "released": [rule for rule in evidence.rules if rule.released],
         "fate": words.fate(evidence),
-        "label": lambda figure: words.label(figure, evidence.glossary),
+        "label": lambda figure: label_of(figure, evidence.glossary),
         "css_text": _css_text,
         "candidate": next((model for model in models if model.role == "candidate"), None),
         "confidence": f"{100 * evidence.confidence:g}%",

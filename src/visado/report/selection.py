@@ -64,7 +64,7 @@ class Excerpt:
         if len(self.columns) > 3 or len(self.rows) > 15:
             return False
         columns = zip(self.columns, *self.rows, strict=False)
-        return sum(max(len("".join(words.cell(value))) for value in column) for column in columns) <= 48
+        return sum(max(len("".join(words.cell(value))) for value in column) for column in columns) <= 56
 
 
 def excerpt(table: Table) -> Excerpt:

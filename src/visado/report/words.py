@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from visado.evidence.records import NO_ACCURACY, CaseFlow, Evidence, Experiment, Result, Term
 from visado.exhibits.numbers import UNDEFINED, bounds, number
-from visado.exhibits.parts import Cell, Figure, Interval, Table
+from visado.exhibits.parts import Cell, Interval, Table
 
 NO_MODEL = "No model file was judged"
 NO_LOCK = "The plan has no lock, so nothing here shows that its limits were set before the test."
@@ -63,13 +63,6 @@ def cases(flow: CaseFlow) -> str:
 def setting(experiment: Experiment) -> str:
     named = (("dataset", experiment.dataset), ("rule", experiment.rule))
     return " · ".join(f"{key} {name}" for key, name in named if name)
-
-
-def label(figure: Figure, glossary: Mapping[str, Term]) -> str:
-    if figure.metric not in glossary:
-        return figure.name
-    among = (isinstance(figure, Result) and figure.among) or figure.slice
-    return glossary[figure.metric].label + (f" for {among}" if among else "")
 
 
 def spelled_out(table: Table, glossary: Mapping[str, Term]) -> Table:

@@ -3,10 +3,12 @@
 from collections.abc import Mapping, Sequence
 
 from visado.errors import some
+from visado.evidence.figure_labels import label_of
 from visado.evidence.records import Experiment, Result, Status, Term
 from visado.verdict.statuses import worst_status
 
 YES_OR_NO = ("Is ", "Are ", "Do ", "Does ", "Can ")  # A check asks so that a pass means yes.
+MOST_NAMED = 4
 SAYS: dict[Status, tuple[str, str]] = {
     "FAIL": ("No. ", "Outside the limit"),
     "INCONCLUSIVE": ("", "Not proven"),
@@ -24,7 +26,7 @@ def conclusion(experiment: Experiment, results: Sequence[Result], terms: Mapping
         limits = {1: "its limit", 2: "both its limits"}.get(len(own), f"all {len(own):,} of its limits")
         said = f"{'Yes. ' * is_closed}It meets {limits}."
     else:
-        missed = dict.fromkeys(r.metric for r in own if r.status == status)
+        missed = [label_of(result, terms) for result in own if result.status == status]
         no, why = SAYS[status]
-        said = f"{no * is_closed}{why}: {some(terms[m].label if m in terms else m for m in missed)}."
+        said = f"{no * is_closed}{why}: {some(missed, MOST_NAMED)}."
     return f"{experiment.conclusion} {said}".strip()

@@ -9,7 +9,7 @@ from visado.checks.check import checks_of
 from visado.evidence.records import Experiment, Result, Term
 from visado.exhibits.parts import Exhibits
 from visado.plan.schema import Plan
-from visado.stats.metric import DROP, Metric
+from visado.stats.metric import DROP, Metric, in_full
 
 # A metric has its own label. One that is missing here is explained by its range and direction.
 OF_METRICS = {
@@ -32,6 +32,16 @@ OF_METRICS = {
     "precision": "The share of the cases taken for a class that belong to it.",
     "cross_entropy": "A penalty that grows with confidence in a wrong answer. Lower is better.",
     "ece": "The mean gap between the model's confidence and how often it is right. Lower is better.",
+    "lr_positive": "By how many times a flag multiplies the odds that a case is positive.",
+    "lr_negative": "By how many times being cleared multiplies those odds. Lower is better.",
+    "brier": "The mean squared gap between a probability and the truth. Lower is better.",
+    "quadratic_kappa": "Agreement with the true grade beyond chance. A far miss costs more than a near one.",
+    "top5_accuracy": "The share of cases whose class is among the five with the highest scores.",
+    "mae": "The mean distance from the true value, in its own units.",
+    "rmse": "Like the mean absolute error, but large errors weigh more.",
+    "dice": "Twice the shared area over the sum of the true and the predicted: 1 if they coincide.",
+    "iou": "The shared area over the joint area: 1 if they coincide.",
+    "hd95": "How far the true and the predicted outlines lie apart, less their furthest 5%.",
     "ap50": "How well one class's boxes are found and ranked, from 0 to 1.",
     "map50": "How well boxes are found and ranked, from 0 to 1, averaged over the classes.",
     "map50_95": "How well boxes are found, ranked and placed, from 0 to 1, averaged over the classes.",
@@ -72,7 +82,7 @@ OTHERS = {
     ),
     "contract_faults": (
         "Sanity checks failed",
-        "Such as giving the same, finite outputs for the same image.",
+        "Of checks such as that the same image gives the same, finite outputs.",
     ),
     "duplicates": ("Surplus copies", "Images that repeat another in the dataset, exactly or nearly."),
     "conflicting_duplicates": ("Copies with different labels", "Counted by sets of copies."),
@@ -81,6 +91,7 @@ OTHERS = {
         "Shortcut to the label",
         "How well size and format alone predict it: 0.5 is not at all.",
     ),
+    "grader_kappa": ("Agreement of the graders", "Fleiss' kappa: 1 is perfect, and 0 is chance."),
     "stability": ("Stability of the explanation", "The correlation of two maps made from different seeds."),
     "faithfulness": ("Faithfulness", "How much more the top regions matter to the score than random ones."),
     "agreement": ("Agreement of two explanations", "The correlation of two methods' maps."),
@@ -114,6 +125,7 @@ def glossary(
     terms = {name: term for name, term in terms.items() if name in used or name + DROP in used}
     if any(name.endswith(DROP) for name in terms):
         terms[DROP] = Term(label="Drop", meaning=DROP_MEANING)
+    terms |= {in_full(name): Term(label=term.label) for name, term in terms.items() if in_full(name) != name}
     return dict(sorted(terms.items(), key=lambda item: item[1].label.lower()))
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from visado.checks.model import CONTRACT
 from visado.evidence.records import Result, Status
 from visado.exhibits.numbers import bounds, number
 from visado.stats.metric import in_full
@@ -29,6 +30,9 @@ def explain(result: Result, confidence: float) -> str:
         return f"{_opening(result)} was not measured: the run was cut short"
     if result.estimate is None:
         return f"{_opening(result)} is undefined, so it cannot pass"
+    if result.metric == CONTRACT and result.doubt is None:
+        failed = f"fails {result.estimate:g} of" if result.estimate else "passes all"
+        return f"{result.gate}: the model {failed} its sanity checks ({CONTRACT})"
     limit = nearest_limit(result)
     is_floor = _is_floor(result, limit)
     named = f"the {'floor' if is_floor else 'ceiling'} {limit:g}"

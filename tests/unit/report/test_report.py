@@ -178,6 +178,14 @@ def test_gates_with_the_same_errors_share_one_table():
     assert "a, c: Errors" in html and "b: Errors" in html and html.count("row 1") == 1
 
 
+def test_a_table_that_two_gates_give_is_shown_once_unless_their_data_differ():
+    table = Table(title="Counts", columns=["n"], rows=[["the same row"]])
+    datasets = {"a": "one", "b": "one", "c": "two"}
+    parts = [experiment(gate=gate, dataset=name, tables=[table]) for gate, name in datasets.items()]
+    text = Page(render_page(evidence(experiments=parts))).text
+    assert text.count("the same row") == 2 and "that it shares are under a" in text
+
+
 def test_every_link_leads_to_a_place_in_the_document():
     page = Page(render_page(everything("text")))
     ids = [attributes["id"] for _, attributes in page.tags if "id" in attributes]

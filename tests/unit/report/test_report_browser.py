@@ -112,7 +112,7 @@ def test_the_verdict_is_on_the_first_screen_and_the_page_stands_alone(visit, rep
     assert page.inner_text("body").lower().startswith("model release report")
     assert verdict in page.inner_text("#verdict") and DECISIONS[verdict] in page.inner_text("#verdict")
     assert "No model file was judged" in page.inner_text(".facts")
-    assert bottom(page.locator(".leading li").first) <= DESKTOP["height"]
+    assert bottom(page.locator(".leading li, .headline").first) <= DESKTOP["height"]
     assert page.locator(".chart svg").first.is_visible()
     assert overflow(page) == 0
 
@@ -150,3 +150,16 @@ def test_it_prints_on_a4_with_nothing_cut_off_and_legible_charts(visit, reports)
     sizes = re.findall(rb"/MediaBox \[0 0 (\S+) (\S+)\]", page.pdf(prefer_css_page_size=True))
     assert 2 <= len(sizes) <= 12
     assert [float(points) for points in sizes[0]] == pytest.approx([595, 842], abs=1)
+
+
+@pytest.mark.skipif(not shutil.which("pdftotext"), reason="pdftotext is not on PATH")
+def test_every_printed_page_has_its_number_the_title_and_the_plans_hash(visit, reports):
+    page, _ = visit(reports["FAIL"])
+    plan = json.loads((reports["FAIL"].parent / "reports" / "verdict.json").read_text())["provenance"]
+    pdf = page.pdf(prefer_css_page_size=True)
+    done = subprocess.run(["pdftotext", "-", "-"], input=pdf, capture_output=True, check=True)
+    pages = done.stdout.decode().split("\f")[:-1]
+    assert len(pages) > 1
+    for at, text in enumerate(pages, 1):
+        assert f"Page {at} of {len(pages)}" in text and HOSTILE[:40] in text
+        assert plan["plan_sha256"][:12] in text
