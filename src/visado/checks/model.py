@@ -12,6 +12,7 @@ from visado.errors import ModelError, some
 from visado.evidence.runner import Runner
 from visado.evidence.store import Observation, Store
 from visado.exhibits import display
+from visado.exhibits.numbers import number
 from visado.exhibits.parts import Exhibits, Figure
 from visado.models.contract import LOADS, check_contract
 from visado.models.formats import format_of
@@ -77,9 +78,11 @@ class ModelCheck(FileCheck):
 
     def describe(self, store: Store, figures: list[Figure]) -> Exhibits:
         seen = store.observed(Inspection, self.name)
-        size = f"The file takes {seen.facts['size_mb']:.3g} MB. " if seen.facts else ""
+        size = f"The file takes {number(seen.facts['size_mb'])} MB. " if seen.facts else ""
         holds = (
-            f"breaks the model contract, on {seen.faults[0]}" if seen.faults else "keeps the model contract."
+            f"fails a sanity check, that it {seen.faults[0]}"
+            if seen.faults
+            else f"passes all {len(seen.contract)} sanity checks."
         )
         facts = [{"figure": name, "value": value} for name, value in seen.facts.items()]
         clauses = [{"clause": clause, "result": fault or "holds"} for clause, fault in seen.contract.items()]

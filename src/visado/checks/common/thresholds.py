@@ -6,7 +6,6 @@ import numpy as np
 
 from visado.checks.common import asking
 from visado.evidence.store import Store, derived
-from visado.exhibits.numbers import describe_tau
 from visado.exhibits.parts import Interval
 from visado.inference.passes import Source
 from visado.plan.rule_spec import Calibrate, Rule
@@ -14,7 +13,7 @@ from visado.screening.rules import NO_THRESHOLD
 
 
 def describe_rule(rule: Rule) -> str:
-    parts = [f"tau {describe_tau(rule.tau)}"] if rule.tau is not None else []
+    parts = ["fixed"] if rule.tau is not None else []
     if rule.calibrate:
         parts.append(f"{_target(rule.calibrate)} on {rule.calibrate.on}")
     limits = {"min_detections": 1, "min_classes": 1, "min_area": 0}
