@@ -28,6 +28,7 @@ OF_METRICS = {
     "lr_negative": "Being cleared multiplies the odds that a case is positive by this. Lower is better.",
     "brier": "The mean squared gap between the probability and the truth, 0 or 1. Lower is better.",
     "auc": "The chance that a positive scores above a negative: 1 is perfect, and 0.5 is chance.",
+    "rule_auc": "AUC, with each class's score divided by its threshold.",
     "recall": "The share of a class's cases that are found.",
     "precision": "The share of the cases taken for a class that belong to it.",
     "cross_entropy": "A penalty that grows with confidence in a wrong answer. Lower is better.",
@@ -42,6 +43,12 @@ OF_METRICS = {
     "ap50": "How well one class's boxes are found and ranked, from 0 to 1.",
     "map50": "How well boxes are found and ranked, from 0 to 1, averaged over the classes.",
     "map50_95": "How well boxes are found, ranked and placed, from 0 to 1, averaged over the classes.",
+    "map_small": "map50_95 on boxes with an area of up to 32 x 32 pixels.",
+    "map_medium": "map50_95 on boxes with an area between 32 x 32 and 96 x 96 pixels.",
+    "map_large": "map50_95 on boxes with an area of 96 x 96 pixels or more.",
+    "box_precision": "A box is right if it overlaps a true box of its class by half, and no better one does.",
+    "box_recall": "A true box is found if a box of its class reaches the threshold and overlaps it by half.",
+    "froc_sensitivity": "The share of true boxes found, at the threshold that allows so many false ones.",
 }
 OTHERS = {
     "tau": ("Threshold", "The lowest score that counts as a finding."),

@@ -29,6 +29,7 @@ GATES = {
     "calibration": ({}, True),
     "sweep": ({"vary": {"tau": [0.3]}}, True),
     "comparison": ({"against": "old"}, True),
+    "boxes": ({}, True),
     "robustness": ({}, True),
     "custom": ({}, True),
 }

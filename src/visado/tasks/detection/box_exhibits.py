@@ -88,18 +88,18 @@ def _froc_table(judged: MatchedBoxes, basis: str) -> Table:
 def _froc_chart(judged: MatchedBoxes) -> Chart:
     _, hits, false = judged.ranked.steps
     boxes, rate = len(judged.ranked.true_image), false / judged.images
-    end = min(rate[-1], max(*USUAL_FALSE_BOXES, judged.false_boxes))
-    # Densest near 0, where the curve is steep.
-    shown = np.unique([0, *np.searchsorted(rate, end * np.linspace(0, 1, CURVE_POINTS) ** 2, "right") - 1])
-    series = [Series(name="all findings", x=rate[shown].tolist(), y=(hits[shown] / boxes).tolist())]
+    end, at_rule = max(*USUAL_FALSE_BOXES, judged.false_boxes), []
     if judged.kept is not None:
         is_hit = judged.at_rule.is_hit
         x, y = (~is_hit).sum() / judged.images, is_hit.sum() / boxes
-        series.append(Series(name="this rule", x=[x], y=[y], style="points"))
+        end, at_rule = max(end, 1.25 * x), [Series(name="this rule", x=[x], y=[y], style="points")]
+    marks = min(end, rate[-1]) * np.linspace(0, 1, CURVE_POINTS) ** 2  # Densest where the curve is steep.
+    shown = np.unique([0, *np.searchsorted(rate, marks, "right") - 1])
+    curve = Series(name="all findings", x=rate[shown].tolist(), y=(hits[shown] / boxes).tolist())
     return Chart(
         title="FROC",
         alt="The share of true boxes found against the false boxes an image. The table gives its values.",
         x_label="false boxes an image",
         y_label="sensitivity",
-        series=series,
+        series=[curve, *at_rule],
     )
