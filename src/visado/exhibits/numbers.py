@@ -15,8 +15,10 @@ def number(value: float | None, apart_from: Iterable[float] = ()) -> str:
     size = abs(value)
     if isinstance(value, int) or size == 0 or (2 <= size < 1e15 and value == int(value)):
         return f"{int(value):,}"
-    if size < 0.001 or size >= 1e15:
+    if size < 1e-6 or size >= 1e15:
         kind, digits = "g", 2
+    elif size < 0.001:
+        kind, digits = "f", 1 - math.floor(math.log10(size))
     else:
         kind, digits = "f", 3 - (size >= 10) - (size >= 100) - (size >= 1000)
     landmarks = [1.0, *apart_from]

@@ -18,4 +18,9 @@ def interval_methods(plan: Plan, results: Iterable[Result], experiments: Iterabl
         metric = checks_of(plan)[gate].metric(figure, plan)
         if metric and (method := metric.drop_method if figure.endswith(DROP) else metric.method):
             figures_by_method.setdefault(method, {})[figure] = None
-    return [f"Bounds of {', '.join(figures)}: {method}." for method, figures in figures_by_method.items()]
+    said: list[str] = []
+    for at, (method, figures) in enumerate(figures_by_method.items()):
+        for earlier, theirs in list(figures_by_method.items())[:at]:  # One method may build on another.
+            method = method.replace(earlier, f"the bounds given for {next(iter(theirs))}")
+        said.append(f"Bounds of {', '.join(figures)}: {method}.")
+    return said

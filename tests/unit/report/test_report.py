@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -186,6 +187,11 @@ def test_a_table_that_two_gates_give_is_shown_once_unless_their_data_differ():
     assert text.count("the same row") == 2 and "that it shares are under a" in text
 
 
+def test_a_hostile_title_stays_inside_the_printed_header():
+    (header,) = re.findall(r'@top-left { content: "(.*)"; }', render_page(evidence(title=HOSTILE)))
+    assert re.fullmatch(r"[\w \\]+", header)
+
+
 def test_every_link_leads_to_a_place_in_the_document():
     page = Page(render_page(everything("text")))
     ids = [attributes["id"] for _, attributes in page.tags if "id" in attributes]
@@ -231,7 +237,8 @@ def test_a_huge_run_stays_small_and_says_what_it_left_out():
         (-0.0, "0"),
         (1.0, "1.000"),
         (0.99996, "0.99996"),
-        (0.0000123, "1.2e-05"),
+        (0.0000123, "0.000012"),
+        (0.000000123, "1.2e-07"),
         (12.3456, "12.35"),
         (1234.56, "1,235"),
         (17.0, "17"),

@@ -91,7 +91,7 @@ def add_by_area(store: Store, dataset: str, points: list[Point], exhibits: Exhib
             by_area["Class AUC"].append([auc_value(own.truth, own.score) for own in samples])
     for what, values in by_area.items():
         rows = [[f"{point.rule.min_area:g}", *row] for point, row in zip(line, values, strict=True)]
-        note = f"With no minimum there are {everything.sum()}." if what == "Detections removed" else None
+        note = f"With no minimum there are {everything.sum():,}." if what == "Detections removed" else None
         exhibits.tables.append(
             Table(title=f"{what} by min_area", columns=["min_area", *names], rows=rows, note=note)
         )
