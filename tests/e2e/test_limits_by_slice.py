@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from checking import checked, refused
+from kit import save_colour_classifier
 
 from visado.cli import main
 from visado.evidence.archive import Archive
@@ -129,3 +130,12 @@ def test_a_custom_gate_records_by_slice(leaves):
     )
     statuses = leaves.run().statuses()
     assert (statuses["own", "found", "disc"], statuses["own", "found", "fovea"]) == ("PASS", "INCOMPLETE")
+
+
+@pytest.mark.parametrize(("floors", "is_cut_short"), [({"red": 0.9}, True), ({"green": 0.9}, False)])
+def test_only_a_named_slice_refuses_early(project, floors, is_cut_short):
+    project.add_classifier(each=60)
+    save_colour_classifier(project.path / "model.onnx", [[0, 0, 12], [0, 12, 0], [12, 0, 0]])
+    project.plan["gates"]["each"] = {"min": {"recall": floors}}
+    (entry,) = project.run("-x").verdict["gates"]
+    assert (entry["best_case"], entry["status"]) == (is_cut_short, "FAIL" if is_cut_short else "PASS")

@@ -11,6 +11,7 @@ from visado.stats.average_precision import Matches
 from visado.stats.estimate import UNDEFINED, Estimate, Sampling, bounded, cluster_size, tail
 from visado.stats.proportions import PROPORTION_METHOD, proportion
 
+LEAST_BOUND = 1e-4
 SHARE_METHOD = f"with a box as a case and its image, or that image's group, as its group: {PROPORTION_METHOD}"
 FROC_METHOD = (
     "the bound of box_recall, taken at the threshold where the opposite bound of the false boxes an image "
@@ -93,6 +94,8 @@ class PooledBoxes:
         return spread, max(spread, cluster_size(false))
 
     def _share(self, hits: np.ndarray, image: np.ndarray) -> Estimate:
-        return (
-            proportion(hits, replace(self.sampling, clusters=self.codes[image])) if len(hits) else UNDEFINED
-        )
+        if not len(hits):
+            return UNDEFINED
+        share = proportion(hits, replace(self.sampling, clusters=self.codes[image]))
+        # A few hits in large groups are a fraction of one case, whose bound has dozens of zeros.
+        return share if share.low >= LEAST_BOUND else share._replace(low=0.0).at_size(share.effective_size)
