@@ -117,7 +117,9 @@ def test_the_last_finished_run_is_kept_whole_and_its_names_stay_private(screenin
     run_titled(screening, "first")
     first = {name: data for name, data in contents(screening.reports).items() if "previous/" not in name}
     run_titled(screening, "second")
-    assert contents(screening.reports / "private/previous") == {"cases.csv": first["private/cases.csv"]}
+    private = {name.removeprefix("private/"): data for name, data in first.items() if "private/" in name}
+    del private[".gitignore"]
+    assert contents(screening.reports / "private/previous") == private
     public = {name: data for name, data in first.items() if not name.startswith("private/")}
     assert contents(screening.reports / "previous") == public
     assert main(["verify", "reports/previous/evidence.zip"]) == 0

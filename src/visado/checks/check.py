@@ -16,6 +16,7 @@ from visado.plan.model_spec import ModelSpec
 from visado.plan.rule_spec import Rule
 from visado.plan.schema import Plan
 from visado.stats.metric import Metric
+from visado.tasks.question import Answers
 
 About = dict[str, Any]  # Fields of a `Figure`.
 
@@ -30,6 +31,14 @@ class Slice(NamedTuple):
 
 
 WHOLE = Slice()
+
+
+class Reviewed(NamedTuple):
+    """Answers that a person may look through: one model's, or an old and a new one's."""
+
+    sources: tuple[Source, ...]
+    answers: tuple[Answers[Any], ...]
+    moved: np.ndarray | None = None  # Images that are beyond a limit, whatever was decided of them.
 
 
 class Check(Gate):
@@ -166,6 +175,10 @@ class Check(Gate):
     def tells_of(self, figure: str, plan: Plan) -> bool:
         """Whether a failure of this figure may come from a bad export, which diagnosis then looks for."""
         return self.telling > 0 and self.metric(figure, plan) is not None
+
+    def reviewed(self, store: Store) -> Iterable[Reviewed]:
+        """For the private page of errors, and the thumbnails."""
+        return ()
 
     def private_notes(self, store: Store) -> Iterable[str]:
         """For the terminal only, so they may name images."""

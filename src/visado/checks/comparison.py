@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from visado.checks.check import About, Slice
+from visado.checks.check import About, Reviewed, Slice
 from visado.checks.common import paired
 from visado.checks.common.paired import FLIP_RATE, PairedCheck, Pairing
 from visado.errors import UndefinedError, some
@@ -97,6 +97,15 @@ class ComparisonCheck(PairedCheck):
             return {"support": Support(images, "images with boxes"), "detail": detail}
         about = self.about_pairing(store, figure, self.both(store, figure))
         return about | ({"doubt": self._one_sided(store)} if figure == FLIP_RATE else {})
+
+    def reviewed(self, store: Store) -> Iterator[Reviewed]:
+        beyond, sources = [], (Source(self.dataset, self.against), Source(self.dataset))
+        if (most := self.ceiling(SCORE_DIFF)) is not None:
+            beyond.append(self.differences(store) > most)
+        if (least := self.floor(store.task.overlap or "")) is not None:
+            beyond.append(_overlaps(store, self) < least)
+        for both in (self.both(store, figure) for figure in ("", *self.box_drops(store.plan))):
+            yield Reviewed(sources, (both.before, both.after), np.any(beyond, axis=0) if beyond else None)
 
     def describe(self, store: Store, figures: list[Figure]) -> Exhibits:
         differences, pairing = self.differences(store), self.both(store)

@@ -140,8 +140,9 @@ class Predict:
             if self.perturbation is None:
                 result = model.predict_shared(subject)
             else:
-                seed = (self.seed + int(subject.digest[:8], 16)) % 2**32
-                result = model.predict(perturb(subject.pixels, *self.perturbation, seed))
+                result = model.predict(
+                    perturbed(subject.pixels, self.perturbation, self.seed, subject.digest)
+                )
         except ModelError as error:  # A pass may run several models.
             if str(error) != error.public or isinstance(error, NotLoaded):
                 raise
@@ -159,6 +160,11 @@ class Predict:
 
     def read(self, value: bytes) -> np.ndarray:
         return np.frombuffer(value, self._blank.dtype).reshape(-1, *self._blank.shape[1:])
+
+
+def perturbed(pixels: np.ndarray, perturbation: Perturbation, seed: int, digest: str) -> np.ndarray:
+    """Each image has its own noise, and the same in every run."""
+    return perturb(pixels, *perturbation, (seed + int(digest[:8], 16)) % 2**32)
 
 
 def model_identity(spec: ModelSpec) -> str:

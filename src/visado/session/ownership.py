@@ -21,6 +21,8 @@ SIGNATURES = {
     "junit.xml": rb'.*<testcase classname="visado" name="verdict"',
     "operating_points.toml": rb"# Calibrated rules at full precision\. Paste one into a plan",
     "private/cases.csv": rb"dataset,case,row,id,group,label\r\n",
+    "private/predictions.csv": rb"dataset,id,case,group,label(,\"?score: |\r\n\Z)",
+    "private/review.html": rb'<!doctype html>\s<html lang="en" id="visado-review">',
     TABLE_LIST: rb"(tables/[a-z0-9-]+\.csv\n?)*\Z",
 }
 

@@ -16,6 +16,9 @@ from visado.exhibits.text import spreadsheet_text
 from visado.plan.load import redacted_toml
 from visado.report.bundle import derived_files
 from visado.report.exports import operating_points
+from visado.review.page import review_page
+from visado.review.predictions import predictions_table
+from visado.review.sections import sections_of
 from visado.session.folder import Content
 from visado.verdict.ledger import Ledger
 
@@ -23,6 +26,8 @@ from visado.verdict.ledger import Ledger
 OUTPUTS = (
     "operating_points.toml",
     "private/cases.csv",
+    "private/predictions.csv",
+    "private/review.html",
     "evidence.zip",
     "verdict.json",
     "report.html",
@@ -50,6 +55,9 @@ def run_files(runner: Runner, ledger: Ledger, evidence: Evidence) -> dict[str, C
         files["operating_points.toml"] = operating_points(evidence, _fitted_on(runner, evidence))
     files["evidence.zip"] = partial(write_archive, files=members | data, outside=outside)
     files["verdict.json"] = verdict
+    sections = sections_of(store, evidence)
+    files["private/predictions.csv"] = predictions_table(store, sections)
+    files["private/review.html"] = review_page(runner, sections, evidence.verdict)
     return files | {
         name: text for name, text in derived.items() if name in OUTPUTS or name.startswith("tables/")
     }

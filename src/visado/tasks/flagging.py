@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,18 @@ METHOD = "Images of one group, and byte-identical images, count as one group in 
 LEAST_TAU = 1e-12  # So that a tau of 0 can divide.
 
 
+class Ruling(NamedTuple):
+    """What made the decisions."""
+
+    rule: Rule
+    tau: np.ndarray  # A row for each fold, or a single row.
+    folds: Folds | None = None
+
+    def fit_of(self, units: Any) -> Any:
+        """The row of `tau` that decided each."""
+        return np.zeros_like(units) if self.folds is None else self.folds.of_unit[units]
+
+
 @dataclass(frozen=True, eq=False)
 class Flagged(Answers[Flags]):
     material: Material
@@ -34,6 +46,7 @@ class Flagged(Answers[Flags]):
     tau: dict[str, float] | None = None
     over_tau: np.ndarray | None = None
     abstained: np.ndarray | None = None
+    ruling: Ruling | None = None
 
     @property
     def rule_score(self) -> np.ndarray:
@@ -182,7 +195,7 @@ class Screen:
         return self
 
     def answers(self, rule: Rule, tau: np.ndarray) -> Flagged:
-        return self.deciding(self.scores.decide(tau, rule), tau)
+        return replace(self.deciding(self.scores.decide(tau, rule), tau), ruling=Ruling(rule, tau[None]))
 
     def deciding(self, flagged_images: np.ndarray, tau: np.ndarray | None = None) -> Flagged:
         named = None if tau is None else named_tau(self.classes, tau)
@@ -209,10 +222,11 @@ class Screen:
         """Each unit decided by the thresholds that were fitted without its fold."""
         by_fold = [self.answers(rule, tau) for tau in fitted.tau]
         decisions = np.select(list(folds.held_out), [each.decisions for each in by_fold], False)
+        pooled = replace(by_fold[0], decisions=decisions, ruling=Ruling(rule, fitted.tau, folds))
         if rule.calibrate is None or len(self.classes) == 1:
-            return replace(by_fold[0], decisions=decisions, tau=None if rule.calibrate else by_fold[0].tau)
+            return replace(pooled, tau=None if rule.calibrate else by_fold[0].tau)
         over_tau = np.select(list(folds.held_out), [self._over(tau) for tau in fitted.tau])
-        return replace(by_fold[0], decisions=decisions, tau=None, over_tau=over_tau)
+        return replace(pooled, tau=None, over_tau=over_tau)
 
     def tau_bounds(self, rule: Rule) -> np.ndarray:
         """Rows low and high of a bootstrap of the calibration, by class."""

@@ -31,6 +31,10 @@ class Outputs(ABC):
     def joined(self, images: pd.DataFrame, classes: Sequence[str]) -> pd.DataFrame:
         """What `visado_predictions` gives. `images` has a row for each case."""
 
+    def by_image(self, classes: Sequence[str]) -> Columns:
+        """Its scores, for a table that has one row for each case."""
+        return {"highest": self.top_scores()}
+
     @abstractmethod
     def save(self, write: Callable[[str, Columns], str]) -> dict[str, Any]:
         """Its entry in an archive's index. `write` takes a stem and a table, and gives the file's name."""

@@ -36,5 +36,5 @@ class Tallier(ABC):
         """Like `Task.blank`. `beside` is another result for the unperturbed image, to compare with."""
 
     @abstractmethod
-    def draw(self, picture: np.ndarray, case: int, own: Packed) -> str:
+    def draw(self, picture: np.ndarray, case: int, own: Packed, with_truth: bool = True) -> str:
         """Mark the result and the truth on a reduced image, and say what the marks mean."""

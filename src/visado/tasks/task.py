@@ -17,10 +17,11 @@ from visado.plan.model_spec import ModelSpec
 from visado.plan.rule_spec import Rule
 from visado.plan.validate import require_binary
 from visado.stats.metric import Metric
-from visado.tasks.flagging import Screen
+from visado.tasks.flagging import Flagged, Screen
 from visado.tasks.outputs import Outputs
-from visado.tasks.question import Asked, Material, Question
+from visado.tasks.question import Answers, Asked, Material, Question
 from visado.tasks.raw import Raw, Shape
+from visado.tasks.reviewing import FlagReview, Review
 from visado.tasks.tallier import Tallier
 
 T = TypeVar("T", bound=Outputs)
@@ -214,9 +215,11 @@ class Task(ABC, Generic[T]):
     def limitations(self, outputs: T, rules: Mapping[str, Rule]) -> Iterator[str]:
         yield from ()
 
-    def draw(self, picture: np.ndarray, scale: float, outputs: T, case: int) -> None:
-        """Mark a case's outputs on its image, which is reduced by `scale`."""
-        return
+    def review(self, answers: Answers[Any]) -> list[Review[Any]]:
+        """How a person is shown its errors. Where each class is a question of its own, there is one each."""
+        if isinstance(answers, Flagged):
+            return [FlagReview(answers, self.screen(answers.material, 0).scores)]
+        return [Review(answers)]
 
     # Explanations. The highest of `explained` is the score that a map explains.
 

@@ -1,11 +1,11 @@
 """What checks of one kind have in common."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from visado.checks.check import About, Check, Slice
+from visado.checks.check import About, Check, Reviewed, Slice
 from visado.checks.common import asking
 from visado.checks.common.standing import doubting, gather_standing, standing
 from visado.errors import some
@@ -131,6 +131,9 @@ class QuestionCheck(Check):
             "support": sample.support(figure, at),
             "detail": f"{self.where(part.part)}{asking.as_errors(ungradable)}: {detail}",
         }
+
+    def reviewed(self, store: Store) -> Iterable[Reviewed]:
+        return [Reviewed((Source(self.dataset),), (self.answers(store),))]
 
     def describe(self, store: Store, figures: list[Figure]) -> Exhibits:
         names = views.case_names(store, self.dataset)

@@ -24,8 +24,8 @@ def overlay(pixels: np.ndarray, explained: Map) -> str:
     return to_jpeg(np.hstack([thumbnail(pixels), thumbnail(tinted.astype(np.uint8))]))
 
 
-def thumbnail(pixels: np.ndarray) -> np.ndarray:
-    size = [max(1, round(side * _SIDE / max(pixels.shape[:2]))) for side in pixels.shape[1::-1]]
+def thumbnail(pixels: np.ndarray, longest: int = _SIDE) -> np.ndarray:
+    size = [max(1, round(side * longest / max(pixels.shape[:2]))) for side in pixels.shape[1::-1]]
     return to_8_bits(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA))
 
 

@@ -1,12 +1,12 @@
 """Whether small changes to an image change the decision, and whether odd images break the model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field, field_validator
 
-from visado.checks.check import About, Slice
+from visado.checks.check import About, Reviewed, Slice
 from visado.checks.common import paired
 from visado.checks.common.paired import FLIP_RATE, PairedCheck, Pairing
 from visado.evidence.runner import Runner
@@ -111,6 +111,11 @@ class RobustnessCheck(PairedCheck):
         needs = next(filter(None, (about.get("needs") for about in abouts)), None)
         detail = f"at strength {self.strengths[str(part.part)][worst]:g} on {abouts[worst]['detail']}"
         return abouts[worst] | {"needs": needs, "detail": detail}
+
+    def reviewed(self, store: Store) -> Iterator[Reviewed]:
+        for name, strengths in self.strengths.items():
+            for at, both in zip(strengths, self.pairings(store, name), strict=True):
+                yield Reviewed((self._source(), self._source(name, at)), (both.before, both.after))
 
     def describe(self, store: Store, figures: list[Figure]) -> Exhibits:
         whole = [figure.metric for figure in figures if figure.slice == next(iter(self.strengths))]

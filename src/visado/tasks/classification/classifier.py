@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,12 +17,14 @@ from visado.plan.rule_spec import Rule
 from visado.plan.validate import require_binary
 from visado.screening.rules import Hits, Scores
 from visado.tasks.classification import logits
-from visado.tasks.classification.choosing import CHOOSING, choosing, lacking, probabilities_of
+from visado.tasks.classification.choice_review import ChoiceReview
+from visado.tasks.classification.choosing import CHOOSING, Chosen, choosing, lacking, probabilities_of
 from visado.tasks.classification.probabilities import Probabilities
 from visado.tasks.classification.stored import read_probabilities
 from visado.tasks.flagging import Flagged, Screen, screening
-from visado.tasks.question import Asked, Material, Question
+from visado.tasks.question import Answers, Asked, Material, Question
 from visado.tasks.raw import Raw, Shape
+from visado.tasks.reviewing import Review
 from visado.tasks.task import Probes, Remedy, Task
 
 SCREENING_CLASS = "positive"  # Its one score for rules: the sum over the positive classes.
@@ -146,6 +149,9 @@ class Classification(Task[Probabilities]):
 
     def screen(self, material: Material, min_area: float) -> Screen:
         return _screen(material)
+
+    def review(self, answers: Answers[Any]) -> list[Review[Any]]:
+        return [ChoiceReview(answers)] if isinstance(answers, Chosen) else super().review(answers)
 
     def differences(self, reference: Probabilities, candidate: Probabilities, other: ModelSpec) -> np.ndarray:
         return np.abs(reference.values - candidate.values).max(axis=1)

@@ -30,6 +30,9 @@ class Probabilities(Outputs):
         columns = [f"{name}_probability" if name in images else name for name in classes]
         return images.join(pd.DataFrame(self.values, columns=columns))
 
+    def by_image(self, classes: Sequence[str]) -> Columns:
+        return dict(zip(classes, self.values.T, strict=True))
+
     def save(self, write: Callable[[str, Columns], str]) -> dict[str, Any]:
         columns = {f"class {at}": values for at, values in enumerate(self.values.T)}
         return {"probabilities": write("outputs", {"case": np.arange(len(self.values))} | columns)}

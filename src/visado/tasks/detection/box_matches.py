@@ -49,7 +49,9 @@ def match_boxes(
     is_sought = ~truth.crowd & (areas[0] <= area) & (area <= areas[1])
     if areas != ANY_AREA:  # A class with no box of this size is in no mean.
         found = found.where(np.isin(found.label, truth.label[is_sought]))
-    parts = [_evaluate(some, truth, true_xywh, classes, most, areas) for some in _by_whole_images(found)]
+    parts = [
+        _as_arrays(_entries(some, truth, true_xywh, classes, most, areas)) for some in _by_whole_images(found)
+    ]
     matched = _Matched(*map(np.concatenate, zip(*parts, strict=True)))
     order = np.lexsort((matched.image, -matched.score, matched.label))
     starts = np.searchsorted(matched.label[order], np.arange(1, classes))
@@ -65,19 +67,31 @@ def match_boxes(
     ]
 
 
+def pairings(
+    found: Detections, truth: TrueBoxes, classes: int
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Rows of `found`, and by IoU threshold: the true box that each found or -1, and if it is a crowd."""
+    true_xywh, before = _xywh(in_pixels(truth, found).box), 0
+    for some in _by_whole_images(found):
+        entries = _entries(some, truth, true_xywh, classes, max(len(some.case), 1), ANY_AREA)
+        rows = np.array([number - 1 for entry in entries for number in entry["dtIds"]], int)
+        yield before + rows, _joined(entries, "dtMatches", int).T - 1, _joined(entries, "dtIgnore", bool).T
+        before += len(some.case)
+
+
 def _by_whole_images(found: Detections) -> Iterator[Detections]:
     cuts = np.unique(np.searchsorted(found.case, found.case[BOXES_AT_ONCE::BOXES_AT_ONCE]))
     return map(found.where, np.split(np.arange(len(found.case)), cuts))
 
 
-def _evaluate(
+def _entries(
     found: Detections,
     truth: TrueBoxes,
     true_xywh: np.ndarray,
     classes: int,
     most: int,
     areas: tuple[float, float],
-) -> _Matched:
+) -> list[dict[str, Any]]:
     from hotcoco import COCO, COCOeval
 
     assert found.box is not None
@@ -93,7 +107,7 @@ def _evaluate(
             "area": box[2] * box[3],
             "iscrowd": int(crowd),
         }
-        for number, (case, label, box, crowd) in enumerate(zip(*columns, strict=True), 1)
+        for number, case, label, box, crowd in zip((own + 1).tolist(), *columns, strict=True)
     ]
     labelled = COCO(
         {
@@ -108,7 +122,7 @@ def _evaluate(
     params.max_dets, params.area_rng, params.area_rng_lbl = [most], [list(areas)], ["all"]
     evaluator.params = params
     evaluator.evaluate()
-    return _as_arrays([entry for entry in evaluator.eval_imgs if entry and entry["dtScores"]])
+    return [entry for entry in evaluator.eval_imgs if entry and entry["dtScores"]]
 
 
 def _as_arrays(entries: list[dict[str, Any]]) -> _Matched:
@@ -118,14 +132,15 @@ def _as_arrays(entries: list[dict[str, Any]]) -> _Matched:
     def repeated(key: str) -> np.ndarray:
         return np.repeat(np.array([entry[key] for entry in entries], np.int32), sizes)
 
-    def mask(key: str) -> np.ndarray:
-        parts = (np.array(entry[key], bool).T for entry in entries)
-        return np.concatenate([np.empty((0, IOU_THRESHOLDS), bool), *parts])
-
     scores = np.array([score for entry in entries for score in entry["dtScores"]])
-    return _Matched(
-        repeated("image_id"), repeated("category_id"), scores, mask("dtMatched"), mask("dtIgnore")
-    )
+    hit, ignored = (_joined(entries, key, bool) for key in ("dtMatched", "dtIgnore"))
+    return _Matched(repeated("image_id"), repeated("category_id"), scores, hit, ignored)
+
+
+def _joined(entries: list[dict[str, Any]], key: str, kind: type) -> np.ndarray:
+    """Detections by IoU thresholds."""
+    parts = (np.array(entry[key], kind).T for entry in entries)
+    return np.concatenate([np.empty((0, IOU_THRESHOLDS), kind), *parts])
 
 
 def _xywh(corners: np.ndarray) -> np.ndarray:

@@ -88,6 +88,11 @@ class Detections(Outputs):
             found[CORNERS] = self.box
         return images.join(found).reset_index(drop=True)
 
+    def by_image(self, classes: Sequence[str]) -> Columns:
+        """Each class's highest score, or 0."""
+        np.maximum.at(top := np.zeros((len(classes), self.cases)), (self.label, self.case), self.score)
+        return dict(zip(classes, top, strict=True))
+
     def save(self, write: Callable[[str, Columns], str]) -> dict[str, Any]:
         columns = {"case": self.case, "class": self.label, "score": self.score}
         if self.box is not None:

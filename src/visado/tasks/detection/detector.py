@@ -16,22 +16,22 @@ from visado.plan.validate import require_binary
 from visado.screening.rules import Hits, Scores
 from visado.stats.metric import Metric
 from visado.tasks.detection import layouts, long_list
+from visado.tasks.detection.box_review import FlaggedBoxes, PlacedBoxes
 from visado.tasks.detection.cuts import cuts_in_scores, with_cuts
 from visado.tasks.detection.detections import Detections
 from visado.tasks.detection.matching import SAME_BOX_IOU, known_overlaps, paired_overlaps, score_differences
-from visado.tasks.detection.placing import PLACING, detections_of
+from visado.tasks.detection.placing import PLACING, Placed, detections_of
 from visado.tasks.detection.stored import read_detections
 from visado.tasks.flagging import Flagged, Screen, screening
-from visado.tasks.question import Asked, Material, Question
+from visado.tasks.question import Answers, Asked, Material, Question
 from visado.tasks.raw import Raw, Shape
+from visado.tasks.reviewing import Review
 from visado.tasks.task import Probes, Remedy, Task
 
 CACHED_FROM_SCORE = 0.05  # So that raising min_score reruns nothing.
 # The axis, and its other entries.
 CLASS_AXES = {"yolo-v8": (1, 4), "yolo-v5": (2, 5), "yolox": (2, 5), "detr": (2, 1), "detr-sigmoid": (2, 0)}
 BOX_KEYS = {"box_format": "box format", "box_units": "box unit"}
-MOST_BOXES_DRAWN = 8
-BOX_COLOUR = (86, 180, 233)
 
 
 def _flagged_by_any_box(material: Material) -> Flagged:
@@ -206,15 +206,12 @@ class Detection(Task[Detections]):
     def limitations(self, outputs: Detections, rules: Mapping[str, Rule]) -> Iterator[str]:
         return cuts_in_scores(outputs, self.spec.min_score, rules)
 
-    def draw(self, picture: np.ndarray, scale: float, outputs: Detections, case: int) -> None:
-        import cv2
-
-        if outputs.box is None:
-            return
-        own = np.flatnonzero((outputs.case == case) & self._counts[outputs.label])
-        best = outputs.box[own[np.argsort(-outputs.score[own])[:MOST_BOXES_DRAWN]]]
-        for x1, y1, x2, y2 in (best * scale).round().astype(int).tolist():
-            cv2.rectangle(picture, (x1 - 1, y1 - 1), (x2 + 1, y2 + 1), BOX_COLOUR)
+    def review(self, answers: Answers[Any]) -> list[Review[Any]]:
+        if isinstance(answers, Placed):
+            return [PlacedBoxes(answers)]
+        assert isinstance(answers, Flagged)
+        min_area = answers.ruling.rule.min_area if answers.ruling else 0
+        return [FlaggedBoxes(answers, self._scores(detections_of(answers.material), min_area))]
 
     def explained(self, raw: Raw) -> np.ndarray:
         found = layouts.candidates(self.spec, raw)

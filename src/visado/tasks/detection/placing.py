@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import compress
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from visado.exhibits.numbers import number
 from visado.exhibits.parts import Exhibits
 from visado.stats.box_metrics import AT_RULE, BOX_METRICS, MatchedBoxes
 from visado.tasks.detection import box_exhibits
+from visado.tasks.detection.box_faults import SURE_SCORE, BoxFaults
 from visado.tasks.detection.box_matches import in_pixels, match_boxes
 from visado.tasks.detection.cuts import CUT_MARGIN, ENOUGH_DETECTIONS
 from visado.tasks.detection.detections import Detections
@@ -74,7 +75,7 @@ class Placed(Answers[MatchedBoxes]):
         found = self._ranked if units.all() else self._ranked.of(cases)
         true = replace(self._true, crowd=crowd).of(cases)
         match = partial(match_boxes, found, true, len(classes), self._ranking.most)
-        matches, kept = match(), None if self.tau is None else self._kept().of(cases)
+        matches, kept = match(), None if self.tau is None else self._found.where(self._kept()).of(cases)
         return MatchedBoxes(
             len(cases),
             matches,
@@ -86,12 +87,19 @@ class Placed(Answers[MatchedBoxes]):
             classes=classes,
         )
 
-    def _kept(self) -> Detections:
-        """From the list that ships, and not the long one."""
+    def _kept(self) -> np.ndarray:
+        """A mask of the list that ships, and not the long one."""
         found, tau = self._found, np.full(len(self._counts), np.inf)
         tau[self._counts] = self._ranking.tau
         is_kept = (found.score >= tau[found.label]) & (found.score > 0)
-        return found.where(is_kept & (found.areas() >= self._ranking.min_area))
+        return is_kept & (found.areas() >= self._ranking.min_area)
+
+    @cached_property
+    def faults(self) -> BoxFaults:
+        true = in_pixels(self._true, self._found)
+        if self.tau is not None:
+            return BoxFaults(self._found, self._kept(), true, self._counts)
+        return BoxFaults(self._ranked, self._ranked.score >= SURE_SCORE, true, np.ones_like(self._counts))
 
     @property
     def settings(self) -> str:
@@ -140,6 +148,7 @@ class Placed(Answers[MatchedBoxes]):
             f"on {sum(boxes)} true boxes ({self.settings}).",
             tables=box_exhibits.tables(judged, basis),
             charts=box_exhibits.charts(judged),
+            worst=self.faults.worst(~self.material.cohort.ungradable, case_names),
             limitations=([left_out] if unlabelled else []) + self._cut(),
         )
 

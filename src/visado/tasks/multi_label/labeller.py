@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy.special import logit
@@ -19,9 +20,10 @@ from visado.tasks.classification.logits import SECOND_SIGMOID
 from visado.tasks.classification.probabilities import Probabilities
 from visado.tasks.flagging import Screen
 from visado.tasks.multi_label import sigmoids
-from visado.tasks.multi_label.finding import EVEN_ODDS, FINDING, FindingScreen
-from visado.tasks.question import Asked, Material, Question
+from visado.tasks.multi_label.finding import EVEN_ODDS, FINDING, FindingScreen, Found
+from visado.tasks.question import Answers, Asked, Material, Question
 from visado.tasks.raw import Raw, Shape, in_unit_range
+from visado.tasks.reviewing import FlagReview, Review
 from visado.tasks.task import Probes, Remedy, Task
 
 NEARLY_ALL = 0.9
@@ -123,6 +125,11 @@ class MultiLabel(Task[Probabilities]):
 
     def screen(self, material: Material, min_area: float) -> Screen:
         return FindingScreen(material)
+
+    def review(self, answers: Answers[Any]) -> list[Review[Any]]:
+        assert isinstance(answers, Found)
+        screen = FindingScreen(answers.material)
+        return [FlagReview(own, screen.of(name).scores, name) for name, own in answers.each.items()]
 
     def differences(self, reference: Probabilities, candidate: Probabilities, other: ModelSpec) -> np.ndarray:
         return np.abs(self._judged(reference) - self._judged(candidate)).max(axis=1)

@@ -48,10 +48,10 @@ class Graded(Chosen):
     def __init__(self, material: Material) -> None:
         sure = np.eye(len(material.model.classes))[quantities_of(material).chosen]
         super().__init__(replace(material, outputs=Probabilities(sure)))
-        self.metrics, self._values = OF_CLASSES, Measured(material)
+        self.metrics, self.measured = OF_CLASSES, Measured(material)
 
     def sample(self, units: np.ndarray, prevalence: float | None = None) -> Grades:
-        return _both(super().sample(units), self._values.sample(units))
+        return _both(super().sample(units), self.measured.sample(units))
 
     def worst(
         self, judged: Choices, units: np.ndarray, metric: Metric[Choices], class_name: str | None
@@ -60,21 +60,21 @@ class Graded(Chosen):
 
     def paired(self, reference: Self, units: np.ndarray) -> tuple[Grades, Grades]:
         before, after = map(
-            _both, super().paired(reference, units), self._values.paired(reference._values, units)
+            _both, super().paired(reference, units), self.measured.paired(reference.measured, units)
         )
         return before, after
 
     def at_best(self, unseen: np.ndarray) -> Self:
-        material = self._values.material
+        material = self.measured.material
         chosen = np.where(unseen, self._labelled, self.decisions)
         return type(self)(replace(material, outputs=replace(quantities_of(material), chosen=chosen)))
 
     def doubts(self) -> np.ndarray:
-        return self._values.doubts()
+        return self.measured.doubts()
 
     def exhibits(self, judged: Choices, basis: str, case_names: Sequence[str]) -> Exhibits:
         assert isinstance(judged, Grades)
-        values = self._values.exhibits(judged, basis, case_names)
+        values = self.measured.exhibits(judged, basis, case_names)
         classes = super().exhibits(judged, basis, case_names)
         return Exhibits(
             answer=f"{values.answer} {classes.answer}",

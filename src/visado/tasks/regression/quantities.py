@@ -40,6 +40,9 @@ class Quantities(Outputs):
         named = {"class": np.take(classes, self.chosen)} if classes else {}
         return images.assign(value=self.values, **named)
 
+    def by_image(self, classes: Sequence[str]) -> Columns:
+        return {"value": self.values}
+
     def save(self, write: Callable[[str, Columns], str]) -> dict[str, Any]:
         columns = {"case": np.arange(len(self.values)), "value": self.values, "class": self.chosen}
         return {"values": write("outputs", columns)}

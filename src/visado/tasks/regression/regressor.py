@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,12 +19,14 @@ from visado.plan.rule_spec import Rule
 from visado.screening.rules import Hits, Scores
 from visado.tasks.classification.classifier import ignored_classes, nearly_one_class
 from visado.tasks.flagging import Flagged, Screen, screening
-from visado.tasks.question import Asked, Material, Question, require_labels
+from visado.tasks.question import Answers, Asked, Material, Question, require_labels
 from visado.tasks.raw import Raw, Shape, finite, offered, only_fitting
 from visado.tasks.regression import truth
-from visado.tasks.regression.grading import GRADING
-from visado.tasks.regression.measuring import MEASURING
+from visado.tasks.regression.grading import GRADING, Graded
+from visado.tasks.regression.measuring import MEASURING, Measured
 from visado.tasks.regression.quantities import Quantities, cut, quantities_of
+from visado.tasks.regression.value_review import GradeReview, ValueReview
+from visado.tasks.reviewing import Review
 from visado.tasks.task import Probes, Task
 
 VALUE = "value"
@@ -193,6 +196,11 @@ class Regression(Task[Quantities]):
 
     def screen(self, material: Material, min_area: float) -> Screen:
         return _screen(material)
+
+    def review(self, answers: Answers[Any]) -> list[Review[Any]]:
+        if isinstance(answers, Graded):
+            return [GradeReview(answers)]
+        return [ValueReview(answers)] if isinstance(answers, Measured) else super().review(answers)
 
     def differences(self, reference: Quantities, candidate: Quantities, other: ModelSpec) -> np.ndarray:
         return np.abs(reference.values - candidate.values)

@@ -99,11 +99,11 @@ class MaskTallier(Tallier):
 
         return tally(predicted, in_place(self._true(case), none), in_place(beside, none + 1), self._is_gated)
 
-    def draw(self, picture: np.ndarray, case: int, own: Packed) -> str:
+    def draw(self, picture: np.ndarray, case: int, own: Packed, with_truth: bool = True) -> str:
         import cv2
 
         is_gated, predicted = np.append(self._is_gated, False), self._indexes(own)
-        packed = self._true(case)
+        packed = self._true(case) if with_truth else None
         true = predicted if packed is None else self._indexes(packed)
         parts = {
             "found": is_gated[true] & (true == predicted),

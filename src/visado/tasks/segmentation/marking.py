@@ -42,26 +42,26 @@ def largest_class(pixels: np.ndarray) -> np.ndarray:
 class Marked(Answers[Marks]):
     def __init__(self, material: Material) -> None:
         assert isinstance(material.outputs, Tallies)
-        self.material, self._tallies = material, material.outputs
+        self.material, self.tallies = material, material.outputs
         self._gated = np.flatnonzero(~np.isin(material.model.classes, material.model.ignore))
-        self._names = tuple(material.model.classes[at] for at in self._gated)
-        self.decisions = largest_class(self._counts("predicted"))
+        self.names = tuple(material.model.classes[at] for at in self._gated)
+        self.decisions = largest_class(self.counts("predicted"))
 
-    def _counts(self, name: str) -> np.ndarray:
-        return self._tallies.records[name][:, self._gated]
+    def counts(self, name: str) -> np.ndarray:
+        return self.tallies.records[name][:, self._gated]
 
     @property
     def truth(self) -> np.ndarray | None:
-        return None if self.material.cases.masks is None else largest_class(self._counts("true"))
+        return None if self.material.cases.masks is None else largest_class(self.counts("true"))
 
     def sample(self, units: np.ndarray, prevalence: float | None = None) -> Marks:
         """At worst, an ungradable image has each class wherever the model does not mark it."""
-        material, records = self.material, self._tallies.records[units]
+        material, records = self.material, self.tallies.records[units]
         if material.cases.masks is None:
             reason = f"datasets.{material.name} has no `masks`, so there is no truth to judge by"
             raise DataError(reason, reason)
         true, predicted, hit, hd95 = (
-            self._counts(name)[units] for name in ("true", "predicted", "hit", "hd95")
+            self.counts(name)[units] for name in ("true", "predicted", "hit", "hd95")
         )
         width, height, unknown = records["width"], records["height"], material.cohort.ungradable[units, None]
         diagonal = np.hypot(width, height)
@@ -72,7 +72,7 @@ class Marked(Answers[Marks]):
             np.where(unknown, diagonal[:, None], hd95),
             diagonal,
             sampling=material.sampling.select(units),
-            classes=self._names,
+            classes=self.names,
         )
 
     def worst(self, judged: Marks, units: np.ndarray, metric: Metric[Marks], class_name: str | None) -> Marks:
@@ -89,20 +89,20 @@ class Marked(Answers[Marks]):
         return exact, replace(new, true=new_true)
 
     def _apart(self, before: Self) -> np.ndarray:
-        return disagreement(before._tallies, self._tallies, self._gated)
+        return disagreement(before.tallies, self.tallies, self._gated)
 
     def flips(self, before: Self) -> np.ndarray:
         return (1 - self._apart(before).max(axis=1)).round(12) < SAME_DICE
 
     def flips_in_words(self, before: Self) -> str:
         counts = np.bincount(self._apart(before)[self.flips(before)].argmax(axis=1))
-        return f"{counts.max()} of them most in {self._names[counts.argmax()]}"
+        return f"{counts.max()} of them most in {self.names[counts.argmax()]}"
 
     def list_flips(self, before: Self, case_names: Sequence[str]) -> Table | None:
         apart, flipped = self._apart(before), np.flatnonzero(self.flips(before))
         old, new, cases = (
-            before._counts("predicted"),
-            self._counts("predicted"),
+            before.counts("predicted"),
+            self.counts("predicted"),
             self.material.cohort.first_case,
         )
         rows = []
@@ -111,21 +111,21 @@ class Marked(Answers[Marks]):
         ]:
             at = apart[unit].argmax()
             rows.append(
-                [case_names[cases[unit]], self._names[at], 1 - apart[unit, at], old[unit, at], new[unit, at]]
+                [case_names[cases[unit]], self.names[at], 1 - apart[unit, at], old[unit, at], new[unit, at]]
             )
         columns = ["class", "Dice between the two", "reference's pixels", "candidate's pixels"]
         return display.listed_cases("Masks that changed most", columns, rows, len(flipped))
 
     def name_of(self, decision: Any) -> str:
-        return ("nothing", *self._names)[int(decision)]
+        return ("nothing", *self.names)[int(decision)]
 
     @cached_property
-    def _dice(self) -> np.ndarray:
+    def dice(self) -> np.ndarray:
         """NaN where a class is neither true nor marked."""
-        return ratio(2 * self._counts("hit"), self._counts("true") + self._counts("predicted"))
+        return ratio(2 * self.counts("hit"), self.counts("true") + self.counts("predicted"))
 
     def errors(self) -> np.ndarray:
-        return np.nan_to_num(ratio(np.nansum(1 - self._dice, axis=1), (~np.isnan(self._dice)).sum(axis=1)))
+        return np.nan_to_num(ratio(np.nansum(1 - self.dice, axis=1), (~np.isnan(self.dice)).sum(axis=1)))
 
     def doubts(self) -> np.ndarray:
         return self.errors()
@@ -151,12 +151,12 @@ class Marked(Answers[Marks]):
         )
 
     def _worst_errors(self, names: Sequence[str]) -> Table | None:
-        errors, true, predicted = self.errors(), self._counts("true"), self._counts("predicted")
+        errors, true, predicted = self.errors(), self.counts("true"), self.counts("predicted")
         wrong = np.flatnonzero((errors > 0) & ~self.material.cohort.ungradable)
         rows = []
         for case in wrong[np.argsort(-errors[wrong], kind="stable")][: display.MOST_CASES_LISTED]:
-            at = np.lexsort((-true[case], self._dice[case]))[0]
-            rows.append([names[case], 1 - errors[case], self._names[at], true[case, at], predicted[case, at]])
+            at = np.lexsort((-true[case], self.dice[case]))[0]
+            rows.append([names[case], 1 - errors[case], self.names[at], true[case, at], predicted[case, at]])
         columns = ["mean Dice", "worst class", "its true pixels", "its marked pixels"]
         return display.listed_cases("Images with the least overlap", columns, rows, len(wrong))
 

@@ -1,6 +1,7 @@
 """The task of a model that gives every pixel one class."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -14,11 +15,13 @@ from visado.plan.dataset_spec import Dataset
 from visado.plan.model_spec import ModelSpec
 from visado.plan.rule_spec import Rule
 from visado.tasks.flagging import Screen
-from visado.tasks.question import Asked, Material, Question
+from visado.tasks.question import Answers, Asked, Material, Question
 from visado.tasks.raw import Raw, Shape
+from visado.tasks.reviewing import Review
 from visado.tasks.segmentation import maps
 from visado.tasks.segmentation.counting import MaskTallier
-from visado.tasks.segmentation.marking import MARKING, disagreement
+from visado.tasks.segmentation.marking import MARKING, Marked, disagreement
+from visado.tasks.segmentation.mask_review import MaskReview
 from visado.tasks.segmentation.tallies import Tallies, blank_tallies
 from visado.tasks.tallier import Tallier
 from visado.tasks.task import Probes, Task
@@ -145,6 +148,10 @@ class Segmentation(Task[Tallies]):
 
     def screen(self, material: Material, min_area: float) -> Screen:
         raise NotImplementedError(NO_RULE)
+
+    def review(self, answers: Answers[Any]) -> list[Review[Any]]:
+        assert isinstance(answers, Marked)
+        return [MaskReview(answers)]
 
     def differences(self, reference: Tallies, candidate: Tallies, other: ModelSpec) -> np.ndarray:
         return disagreement(reference, candidate, self._gated).max(axis=1)

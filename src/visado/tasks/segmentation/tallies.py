@@ -59,6 +59,13 @@ class Tallies(Outputs):
         rows = images.loc[images.index.repeat(len(self.classes))].reset_index(drop=True)
         return rows.assign(**{"class": np.tile(self.classes, len(images))}, **columns)
 
+    def by_image(self, classes: Sequence[str]) -> Columns:
+        true, predicted, hit = (self.records[name].T for name in ("true", "predicted", "hit"))
+        if not true.any():
+            return {f"{name} pixels": own for name, own in zip(self.classes, predicted, strict=True)}
+        dice = ratio(2 * hit, true + predicted)
+        return {f"{name} Dice": own for name, own in zip(self.classes, dice, strict=True)}
+
     def save(self, write: Callable[[str, Columns], str]) -> dict[str, Any]:
         records = self.records
         case, label = np.nonzero(records["true"] + records["predicted"] + records["in_either"])

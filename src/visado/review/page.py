@@ -1,0 +1,164 @@
+"""review.html: the cases as JSON, and a script that shows a few of them at a time."""
+
+import json
+import math
+from importlib.resources import files
+from string import Template
+from typing import Any
+
+import numpy as np
+
+from visado.evidence import views
+from visado.evidence.runner import Runner
+from visado.exhibits.numbers import number
+from visado.review.drawing import PENS
+from visado.review.pictures import Pictures
+from visado.review.sections import UNGRADABLE, Part, Section
+from visado.tasks.reviewing import Outline, Review
+
+MOST_LISTED = {True: 20_000, False: 2_000}  # In a section, by whether its gate is failing.
+MOST_NEAR = 100  # Right decisions on each side of tau, which the slider may turn into errors.
+STEP = 0.001  # Of the slider.
+NEVER = -9999  # In steps: no tau flags it.
+
+
+def review_page(runner: Runner, sections: list[Section], verdict: str) -> str:
+    pictures = Pictures(runner)
+    # Errors get their pictures before any right decision does.
+    shown = [_section(section, pictures) for section in sections]
+    for own, section in zip(shown, sections, strict=True):
+        own |= _slider(section, pictures)
+    data = {
+        "title": runner.plan.visado.title,
+        "verdict": verdict,
+        "pens": {look: pen._asdict() for look, pen in PENS.items()},
+        "step": STEP,
+        "sections": shown,
+        "pictures": pictures.table,
+    }
+    folder = files("visado.review") / "templates"
+    return Template((folder / "review.html").read_text("utf-8")).substitute(
+        style=(folder / "review.css").read_text("utf-8"),
+        script=(folder / "review.js").read_text("utf-8"),
+        data=json.dumps(data, separators=(",", ":")).replace("<", r"\u003c"),
+    )
+
+
+def _section(section: Section, pictures: Pictures) -> dict[str, Any]:
+    review, gate = section.parts[0].reviews[-1], section.store.plan.gates[section.gates[0]]
+    listed = section.listed[: MOST_LISTED[section.is_failing]]
+    return {
+        "gates": section.gates,
+        "failing": section.is_failing,
+        "dataset": section.dataset,
+        "rule": gate.rule,
+        "sides": section.sides,
+        "units": len(review.material.cohort),
+        "noun": "groups" if _is_grouped(review) else "images",
+        "scoreName": review.score_name,
+        "note": review.note,
+        "hasImages": section.store.cases(section.dataset).paths is not None,
+        "total": len(section.listed),
+        "rows": [_row(section, part, unit, pictures) for part, unit in listed],
+    }
+
+
+def _is_grouped(review: Review[Any]) -> bool:
+    return len(review.material.cohort) < len(review.material.cohort.unit_of)
+
+
+def _row(section: Section, at: int, unit: int, pictures: Pictures) -> dict[str, Any]:
+    part, cases = section.parts[at], section.store.cases(section.dataset)
+    new, images = part.reviews[-1], section.images_of(unit)
+    own = section.cases[images].tolist()
+    group = None if cases.groups is None else str(cases.groups[own[0]])
+    truth = UNGRADABLE if new.material.cohort.ungradable[unit] else new.truth(unit) if new.has_truth else ""
+    is_failing = section.is_failing and bool(part.kinds[unit])
+    columns = cases.columns if cases.labels is None else {"label": cases.labels} | cases.columns
+    return {
+        "name": group if _is_grouped(new) else cases.ids[own[0]],
+        "group": group,
+        "case": views.case_names(section.store, section.dataset)[own[0]],
+        "part": at,
+        "unit": unit,
+        "kind": part.kinds[unit],
+        "truth": truth,
+        "score": float(np.nan_to_num(new.scores[unit])),
+        "classes": sorted({name for review in part.reviews for name in review.classes(unit)}),
+        "slices": {name: sorted({str(values[case]) for case in own}) for name, values in columns.items()},
+        "sides": [
+            {
+                "decision": review.decision(unit),
+                "score": number(review.scores[unit].item()),
+                "remark": review.remark(unit),
+                "images": [
+                    {
+                        "name": cases.ids[case],
+                        "picture": pictures.of(source, case, review.size(image), is_failing),
+                        "size": review.size(image),
+                        "boxes": [
+                            _box(outline)
+                            for outline in review.outlines(image)
+                            if outline.look != "true" or source.perturbation is None
+                        ],
+                    }
+                    for image, case in zip(images, own, strict=True)
+                ],
+            }
+            for review, source in zip(part.reviews, section.sources, strict=True)
+        ],
+    }
+
+
+def _box(outline: Outline) -> list[Any]:
+    score = "" if outline.score is None else number(outline.score)
+    level = None if outline.margin is None else _in_steps(np.array(outline.margin)).item()
+    corners = [round(value, 1) if math.isfinite(value) else 0 for value in outline.corners]
+    return [outline.look, corners, outline.class_name, score, outline.remark, level]
+
+
+def _in_steps(margins: np.ndarray) -> np.ndarray:
+    """The last step at which each is still flagged. Rounding never carries one across the rule's own tau."""
+    steps = np.floor(np.round(margins / STEP, 9)).clip(NEVER, -NEVER)
+    return np.where(margins < 0, np.minimum(steps, -1), steps).astype(int)
+
+
+def _slider(section: Section, pictures: Pictures) -> dict[str, Any]:
+    slidings = [part.reviews[0].sliding if len(part.reviews) == 1 else None for part in section.parts]
+    if not any(slidings):
+        return {}
+    parts, near = [], []
+    for at, (part, sliding) in enumerate(zip(section.parts, slidings, strict=True)):
+        if sliding is None:
+            parts.append(None)
+            continue
+        levels, graded = _in_steps(sliding.margins), ~part.reviews[0].material.cohort.ungradable
+        parts.append(
+            {
+                "tau": sliding.tau,
+                "lowest": sliding.lowest,
+                "finding": part.reviews[0].finding,
+                "positives": _counted(levels[graded & sliding.positive]),
+                "negatives": _counted(levels[graded & ~sliding.positive]),
+            }
+        )
+        near += [(at, unit) for unit in _nearest(part, levels, graded, MOST_NEAR // len(slidings) + 1)]
+    by_part = [None if sliding is None else _in_steps(sliding.margins) for sliding in slidings]
+    rows = [_row(section, at, unit, pictures) for at, unit in near]
+    turning = [
+        [levels[unit].item(), bool(sliding.positive[unit])]
+        if (levels := by_part[at]) is not None and (sliding := slidings[at])
+        else None
+        for at, unit in [*section.listed[: MOST_LISTED[section.is_failing]], *near]
+    ]
+    return {"slider": parts, "near": rows, "turning": turning}
+
+
+def _counted(levels: np.ndarray) -> list[list[int]]:
+    return np.column_stack(np.unique(levels, return_counts=True)).tolist()
+
+
+def _nearest(part: Part, levels: np.ndarray, graded: np.ndarray, most: int) -> list[int]:
+    right = np.flatnonzero(graded & (part.kinds == "") & (levels > NEVER))
+    right = right[np.argsort(np.abs(levels[right]), kind="stable")]
+    return [*right[levels[right] >= 0][:most].tolist(), *right[levels[right] < 0][:most].tolist()]

@@ -1,0 +1,45 @@
+"""Which true boxes were missed, and which detections are false or loose. It explains, and judges nothing."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from visado.datasets.cases import TrueBoxes
+from visado.exhibits import display
+from visado.exhibits.parts import Table
+from visado.tasks.detection.box_matches import pairings
+from visado.tasks.detection.detections import Detections
+
+SURE_SCORE = 0.25  # Without a rule, the score from which a detection is taken at its word.
+FOUND, TIGHT = 0, 5  # Among COCO's IoU thresholds: 0.5 and 0.75.
+
+
+class BoxFaults:
+    def __init__(self, found: Detections, accepted: np.ndarray, true: TrueBoxes, sought: np.ndarray) -> None:
+        """`accepted` is a mask of the detections, and `sought` one of the classes. `true` is in pixels."""
+        self.found, self.accepted, self.true, self.sought = found, accepted, true, sought
+        self.missed = sought[true.label] & ~true.crowd
+        self.false, self.loose = np.zeros((2, len(accepted)), bool)
+        rows = np.flatnonzero(accepted)
+        for own, partners, ignored in pairings(found.where(accepted), true, len(sought)):
+            self.missed[partners[FOUND][partners[FOUND] >= 0]] = False
+            self.false[rows[own]] = (partners[FOUND] < 0) & ~ignored[FOUND]
+            self.loose[rows[own]] = (partners[FOUND] >= 0) & (partners[TIGHT] < 0) & ~ignored[FOUND]
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """For each image: its missed, false and loose boxes."""
+        cases = (self.true.case[self.missed], self.found.case[self.false], self.found.case[self.loose])
+        return np.column_stack([np.bincount(own, minlength=self.found.cases) for own in cases])
+
+    @property
+    def severity(self) -> np.ndarray:
+        return self.counts @ np.array([1, 1, 0.25])
+
+    def worst(self, graded: np.ndarray, names: Sequence[str]) -> Table | None:
+        wrong = np.flatnonzero(graded & self.counts.any(axis=1))
+        worst = wrong[np.argsort(-self.severity[wrong], kind="stable")][: display.MOST_CASES_LISTED]
+        rows = ([names[case], *self.counts[case].tolist()] for case in worst)
+        columns = ["missed", "false", "loose"]
+        return display.listed_cases("Images with the most wrong boxes", columns, rows, len(wrong))
