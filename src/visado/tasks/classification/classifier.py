@@ -65,7 +65,7 @@ def nearly_one_class(classes: Sequence[str], chosen: np.ndarray) -> str | None:
     answers = np.bincount(chosen)
     if answers.max() < NEARLY_ALL * answers.sum():
         return None
-    return f"answers {classes[answers.argmax()]} on {answers.max()} of {answers.sum()} images"
+    return f"answers {classes[int(answers.argmax())]} on {answers.max()} of {answers.sum()} images"
 
 
 class Classification(Task[Probabilities]):

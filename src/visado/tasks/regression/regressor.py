@@ -33,7 +33,8 @@ VALUE = "value"
 
 
 def _flagged_classes(classes: Sequence[str], labels: Sequence[str]) -> np.ndarray:
-    return np.isin(np.arange(len(classes)), list(map(Vocabulary(classes).position, labels)))
+    named = set(map(Vocabulary(classes).find, labels))
+    return np.array([name in named for name in classes], bool)
 
 
 def _screen(material: Material) -> Screen:
