@@ -80,7 +80,7 @@ class Placed(Answers[MatchedBoxes]):
             len(cases),
             matches,
             within=match,
-            kept=kept and match_boxes(kept, true, len(classes), max(len(kept.case), 1)),
+            kept=None if kept is None else match_boxes(kept, true, len(classes), max(len(kept.case), 1)),
             ignored=np.flatnonzero(~self._counts).tolist(),
             false_boxes=self._ranking.false_boxes,
             sampling=self.material.sampling.select(units),
