@@ -175,6 +175,7 @@ def test_leakage_and_the_other_checks(project):
     project.plan["datasets"]["seen"] = {"images": "seen", "role": "training"}
     project.plan["gates"] |= {
         "file": {"check": "model", "max": {"size_mb": 1}},
+        "look": {"check": "data", "report_only": True},
         "apart": {"check": "data", "against": "seen", "max": {"overlap": 0}},
     }
     run = checked(project)

@@ -61,7 +61,7 @@ class DataCheck(Check):
         return [Slice(class_name=name) for name in graders.graded_classes(store, self.dataset)]
 
     def headline(self, store: Store) -> str:
-        return next(iter(self.shown(store)))
+        return "duplicates" if self._looks_at_images(store.plan) else KAPPA
 
     def _looks_at_images(self, plan: Plan) -> bool:
         """Graders can be compared without any."""
