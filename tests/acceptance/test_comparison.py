@@ -14,20 +14,20 @@ from visado.stats.samples import mean
 @judges("flip_rate")
 def test_decisions_agree(visado_store: Store, visado_gate: ComparisonCheck, visado_limit: Limit) -> None:
     """The two models seldom decide an image differently."""
-    both = visado_gate.both(visado_store)
-    assert visado_limit.met_by(proportion(both.flipped, both.sampling))
+    both = visado_gate.both(visado_store, part=visado_limit.part)
+    assert visado_limit.met_by(proportion(*both.flips))
 
 
 @judges("max_score_diff")
 def test_scores_agree(visado_store: Store, visado_gate: ComparisonCheck, visado_limit: Limit) -> None:
     """No score moves far, on any image."""
-    assert visado_limit.met_by(visado_gate.differences(visado_store).max())
+    assert visado_limit.met_by(visado_gate.differences(visado_store, visado_limit.part).max())
 
 
 @judges("box_iou")
 def test_boxes_agree(visado_store: Store, visado_gate: ComparisonCheck, visado_limit: Limit) -> None:
     """The boxes that both detectors give lie in the same places."""
-    overlaps, sampling = visado_gate.overlaps(visado_store)
+    overlaps, sampling = visado_gate.overlaps(visado_store, visado_limit.part)
     assert visado_limit.met_by(mean(overlaps, sampling, bounds=(0, 1)))
 
 
@@ -36,5 +36,5 @@ def test_candidate_is_no_worse(
     visado_store: Store, visado_gate: ComparisonCheck, visado_metric: Metric[Any], visado_limit: Limit
 ) -> None:
     """What the candidate loses of the reference's figure, paired image by image."""
-    reference, candidate = visado_gate.both(visado_store, visado_limit.metric).samples
+    reference, candidate = visado_gate.both(visado_store, visado_limit.metric, visado_limit.part).samples
     assert visado_limit.met_by(visado_metric.drop(reference, candidate, visado_limit.class_name))

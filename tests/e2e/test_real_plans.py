@@ -83,6 +83,23 @@ def test_chexpert(run_plan):
     assert found["macro_auc"] + found["macro_f1"] == approx([0.9255, 0.6133], abs=5e-5)
 
 
+def test_chexpert_readers(run_plan):
+    run = run_plan("chexpert/readers.toml")
+    drops = [run.entry("reader", f"{name}_drop", "Cardiomegaly") for name in ("sensitivity", "specificity")]
+    assert [drop["estimate"] for drop in drops] == approx([-0.4768, 0.2350], abs=5e-5)
+    assert [drop["status"] for drop in drops] == ["PASS", "FAIL"]
+    table = run.table("reader", "The model and the readers")
+    assert [counts(row) for who, row in table.items() if who.endswith("bc4")] == [
+        [123, 74, 30, 273],
+        [72, 16, 79, 333],
+        [19, 52, 10, 419],
+        [49, 36, 29, 386],
+        [85, 21, 19, 375],
+    ]
+    kappas = [entry["estimate"] for entry in run.verdict["gates"] if entry["metric"] == "grader_kappa"]
+    assert kappas == approx([0.3813, 0.2487, 0.1933, 0.4215, 0.4748], abs=5e-5)
+
+
 def test_aptos_sweeps(run_plan):
     run = run_plan("aptos/sweep.toml")
     assert run.entry("by_score", "best_mcc")["estimate"] == approx(0.8078, abs=5e-5)

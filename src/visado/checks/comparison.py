@@ -1,14 +1,18 @@
 """The candidate against a reference model, on the same images."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from visado.checks.check import About, Reviewed, Slice
-from visado.checks.common import paired
+from visado.checks.common import paired, readers
 from visado.checks.common.paired import FLIP_RATE, PairedCheck, Pairing
+from visado.checks.common.ranked import BOX_DROPS
+from visado.checks.common.slicing import SlicedCheck
 from visado.errors import UndefinedError, some
 from visado.evidence import views
+from visado.evidence.runner import Runner
 from visado.evidence.store import Store, derived
 from visado.exhibits import display
 from visado.exhibits.parts import Chart, Exhibits, Figure
@@ -28,7 +32,7 @@ OVERLAP_METHOD = (
 )
 
 
-class ComparisonCheck(PairedCheck):
+class ComparisonCheck(PairedCheck, SlicedCheck):
     question = "Does the model decide as its reference does, and is it no worse?"
     experiments = "visado.suite.test_comparison"
     version = 2
@@ -37,7 +41,24 @@ class ComparisonCheck(PairedCheck):
     against: str
     """The reference to compare with."""
 
+    def is_with_reader(self, plan: Plan) -> bool:
+        return self.against in plan.references and plan.references[self.against].decisions is not None
+
     def figures(self, plan: Plan) -> Collection[str]:
+        if not self.is_with_reader(plan):
+            return self._figures_of_models(plan)
+        question = self.asks(plan)
+        decided = [name + DROP for name, metric in question.metrics.items() if metric.reads == "decisions"]
+        return [
+            name for name in super().figures(plan) if name in (FLIP_RATE, *decided) and question.of_decisions
+        ]
+
+    def why_not(self, figure: str, plan: Plan) -> str:
+        if figure in self._figures_of_models(plan):
+            return f"{figure} needs scores, and references.{self.against} has only a reader's `decisions`"
+        return super().why_not(figure, plan)
+
+    def _figures_of_models(self, plan: Plan) -> Collection[str]:
         overlap = task_of(plan.model).overlap
         return [*super().figures(plan), SCORE_DIFF, *([overlap] if overlap else [])]
 
@@ -56,9 +77,18 @@ class ComparisonCheck(PairedCheck):
     def validate_in(self, plan: Plan) -> None:
         super().validate_in(plan)
         require_known("reference", self.against, plan.references)
-        stored = plan.references[self.against].predictions
-        needed = {self.dataset, *(rule.calibrate.on for rule in self.rules(plan) if rule.calibrate)}
-        for dataset in needed:
+        reference, question = plan.references[self.against], self.asks(plan)
+        if reference.decisions is not None:
+            if question.of_reader is None:
+                raise ValueError(
+                    "a reader's `decisions` can be compared in screening, or with a classifier's classes. "
+                    "Give the dataset `positive` and `negative`"
+                )
+            return
+        if reference.rule is not None and question.of_decisions and not question.by_group:
+            raise ValueError(f"the `rule` of references.{self.against} has no part in a choice among classes")
+        stored = reference.predictions
+        for dataset in self._needed(plan, self.against):
             if stored is None:
                 require_images(plan, dataset)
             elif dataset not in (stored if isinstance(stored, dict) else [self.dataset]):
@@ -67,17 +97,39 @@ class ComparisonCheck(PairedCheck):
     def reads(self, source: Source) -> bool:
         return source.sample is None and source.reference in (None, self.against)
 
-    def both(self, store: Store, figure: str = "") -> Pairing:
+    def _needed(self, plan: Plan, model: str | None) -> list[str]:
+        """The datasets that a model is run on: where its rule is calibrated, and then the gate's."""
+        name = self.rule if model is None else plan.references[model].rule or self.rule
+        target = plan.rules[name].calibrate if name and not (model and self.is_with_reader(plan)) else None
+        return list(dict.fromkeys([*([target.on] if target else []), self.dataset]))
+
+    def load_outputs(self, runner: Runner) -> None:
+        plan, models = runner.plan, (None, self.against)
+        for dataset in [*(name for name in plan.datasets if name != self.dataset), self.dataset]:
+            if sources := [
+                Source(dataset, model) for model in models if dataset in self._needed(plan, model)
+            ]:
+                runner.load(*sources)
+        if self.is_with_reader(plan):
+            runner.load(*readers.readers_of(plan, self.dataset))
+
+    def both(self, store: Store, figure: str = "", part: str | None = None) -> Pairing:
+        if part is not None:
+            return _both_within(store, self, figure if figure in BOX_DROPS else "", part)
         return self.pairing(store, Source(self.dataset, self.against), Source(self.dataset), figure)
 
-    def differences(self, store: Store) -> np.ndarray:
-        """The largest score difference in each image."""
-        return _differences(store, self)
+    def differences(self, store: Store, part: str | None = None) -> np.ndarray:
+        """The largest score difference in each image, or 0 outside the slice."""
+        return np.where(self._images(store, part), _differences(store, self), 0)
 
-    def overlaps(self, store: Store) -> tuple[np.ndarray, Sampling]:
+    def _images(self, store: Store, part: str | None) -> np.ndarray:
+        images = views.material(store, Source(self.dataset), may_group=False)
+        return self.within(images, np.ones(len(images.cohort), bool), part)
+
+    def overlaps(self, store: Store, part: str | None = None) -> tuple[np.ndarray, Sampling]:
         """The mean overlap of the paired boxes in each image that has some, and how those were drawn."""
         overlaps = _overlaps(store, self)
-        paired_in = np.flatnonzero(~np.isnan(overlaps))
+        paired_in = np.flatnonzero(~np.isnan(overlaps) & self._images(store, part))
         if not len(paired_in):
             raise UndefinedError("no box of one model pairs with a box of the other")
         images = views.material(store, Source(self.dataset), may_group=False)
@@ -86,19 +138,29 @@ class ComparisonCheck(PairedCheck):
     def about(self, store: Store, figure: str, part: Slice) -> About:
         if figure == SCORE_DIFF:
             doubt = None if store.task.compares_scores else self._one_sided(store)
-            furthest = views.case_names(store, self.dataset)[self.differences(store).argmax()]
+            furthest = views.case_names(store, self.dataset)[self.differences(store, part.part).argmax()]
             return {"detail": f"the largest is on case {furthest}", "doubt": doubt}
         if figure == store.task.overlap:
-            overlaps, names = _overlaps(store, self), views.case_names(store, self.dataset)
+            overlaps = np.where(self._images(store, part.part), _overlaps(store, self), np.nan)
+            names = views.case_names(store, self.dataset)
             images, least = int((~np.isnan(overlaps)).sum()), np.nanargmin(overlaps)
             detail = (
                 f"{images} images have paired boxes; case {names[least]} is worst, at {overlaps[least]:.3f}"
             )
             return {"support": Support(images, "images with boxes"), "detail": detail}
-        about = self.about_pairing(store, figure, self.both(store, figure))
+        about = self.about_pairing(store, figure, self.both(store, figure, part.part))
+        if self.is_with_reader(store.plan) and (metric := self.metric(figure, store.plan)):
+            theirs, own = (
+                sample.detail(metric.name, sample.position(part.class_name))
+                for sample in self.both(store, figure, part.part).samples
+            )
+            about["detail"] = f"{self.where(part.part)}: {own}; for {self.against}, {theirs}"
         return about | ({"doubt": self._one_sided(store)} if figure == FLIP_RATE else {})
 
     def reviewed(self, store: Store) -> Iterator[Reviewed]:
+        if self.is_with_reader(store.plan):  # A reader has no scores or boxes to show beside the model's.
+            yield Reviewed((Source(self.dataset),), (self.answers(store),))
+            return
         beyond, sources = [], (Source(self.dataset, self.against), Source(self.dataset))
         if (most := self.ceiling(SCORE_DIFF)) is not None:
             beyond.append(self.differences(store) > most)
@@ -108,8 +170,7 @@ class ComparisonCheck(PairedCheck):
             yield Reviewed(sources, (both.before, both.after), np.any(beyond, axis=0) if beyond else None)
 
     def describe(self, store: Store, figures: list[Figure]) -> Exhibits:
-        differences, pairing = self.differences(store), self.both(store)
-        largest = differences.max()
+        pairing = self.both(store)
         rows = [
             {
                 "figure": in_full(f.metric),
@@ -120,6 +181,21 @@ class ComparisonCheck(PairedCheck):
             for f in figures
         ]
         note = "A positive drop means that the candidate is worse."
+        exhibits = Exhibits(
+            answer=f"Against {self.against} on {pairing.detail}.",
+            tables=[] if self.by else [display.records_table(f"Against {self.against}", rows, note)],
+            worst=paired.flipped_cases(pairing, views.case_names(store, self.dataset)),
+            methods=[paired.METHOD],
+        )
+        if self.is_with_reader(store.plan):
+            readers.add_readers(exhibits, store, self)
+        else:
+            self._add_scores(exhibits, store)
+        return self.add_slices(store, figures, exhibits)
+
+    def _add_scores(self, exhibits: Exhibits, store: Store) -> None:
+        differences = self.differences(store)
+        largest = differences.max()
         chart = Chart(
             title="Score differences",
             alt=f"Histogram of each image's largest score difference, up to {largest:.3g}.",
@@ -127,28 +203,28 @@ class ComparisonCheck(PairedCheck):
             y_label="share of images",
             series=[display.histogram("images", differences, np.linspace(0, max(largest, 1e-9), 21))],
         )
-        return Exhibits(
-            answer=f"Against {self.against} on {pairing.detail}. Scores differ by at most {largest:.3g}, "
-            f"and by {np.median(differences):.3g} on the median image.",
-            tables=[display.records_table(f"Against {self.against}", rows, note)],
-            charts=[chart],
-            worst=paired.flipped_cases(pairing, views.case_names(store, self.dataset)),
-            methods=[paired.METHOD, *([OVERLAP_METHOD] if store.task.overlap else [])],
-            limitations=_compared(store, self)[2],
-        )
+        usual = np.median(differences)
+        exhibits.answer += f" Scores differ by at most {largest:.3g}, and by {usual:.3g} on the median image."
+        exhibits.charts.append(chart)
+        exhibits.methods += [OVERLAP_METHOD] if store.task.overlap else []
+        exhibits.limitations += _compared(store, self)[2]
 
     def tells_of(self, figure: str, plan: Plan) -> bool:
-        return True
+        """A reader, or a model that decides by another rule, is not what was exported."""
+        return not self.is_with_reader(plan) and plan.references[self.against].rule in (None, self.rule)
 
     def private_notes(self, store: Store) -> Iterator[str]:
+        if (most := self.ceiling(SCORE_DIFF)) is None:
+            return
         differences, ids = self.differences(store), store.cases(self.dataset).ids
-        most = self.ceiling(SCORE_DIFF)
-        if most is not None and (over := np.count_nonzero(differences > most)):
+        if over := np.count_nonzero(differences > most):
             named = (f"{ids[case]} ({differences[case]:.3g})" for case in np.argsort(-differences)[:over])
             yield f"{self.name}: scores differ by more than max_score_diff on {some(named, 5)}"
 
     def _one_sided(self, store: Store) -> str | None:
         """With the wrong preprocessing a model gives one answer, and so does a broken copy of it."""
+        if self.is_with_reader(store.plan):
+            return None
         scores_tell = SCORE_DIFF in self.max or self.differences(store).max() <= CLOSE_SCORES
         if self.needs_labels or (scores_tell and store.task.compares_scores):
             return None
@@ -158,6 +234,12 @@ class ComparisonCheck(PairedCheck):
             "so agreeing with it says little. "
             "Check the preprocessing, and use images of every class"
         )
+
+
+@derived
+def _both_within(store: Store, gate: ComparisonCheck, figure: str, part: str) -> Pairing:
+    whole = gate.both(store, figure)
+    return replace(whole, within=gate.within(whole.after.material, np.ones(len(whole.judged), bool), part))
 
 
 @derived

@@ -69,7 +69,7 @@ class Review(Generic[A]):
         return self.answers.name_of(truth[unit])
 
     def decision(self, unit: int) -> str:
-        return self.answers.name_of(self.answers.decisions[unit])
+        return self.answers.said(unit)
 
     def remark(self, unit: int) -> str:
         return ""
