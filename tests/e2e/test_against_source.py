@@ -9,6 +9,7 @@ from exports import write_patchworks
 
 from visado import api
 from visado.cli import main
+from visado.models.python_models import weights_hash
 
 pytestmark = [pytest.mark.torch, pytest.mark.filterwarnings("ignore")]
 
@@ -64,3 +65,54 @@ def test_the_layer_whose_weights_were_altered_is_named(torch, source, layer):
     assert main(["compare", source, export(torch, model, "model.onnx"), *FLAGS]) == 1
     (cause,) = json.loads(Path("reports/verdict.json").read_text())["causes"]
     assert f"{layer.replace('.conv', '/conv')}/Conv " in cause["cause"]
+
+
+FROM_DISK = """
+import torch
+
+
+def load():
+    head = torch.nn.Linear(3, 3)
+    head.load_state_dict(torch.load("weights.pt"))
+    return torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten(), head)
+"""
+
+
+def test_the_hash_and_the_lock_cover_the_weights_that_one_source_loads(project, capsys):
+    torch = pytest.importorskip("torch")
+    project.add_classifier(each=12)
+    Path("source.py").write_text(FROM_DISK)
+    project.plan["model"]["path"] = "source.py:load"
+    project.plan["model"]["preprocess"]["size"] = [16, 16]
+    project.plan["gates"]["g"] = {"min": {"accuracy": 0.8}}
+
+    def judged(scale):
+        torch.save({"weight": scale * torch.eye(3), "bias": torch.zeros(3)}, "weights.pt")
+        verdict = project.run().verdict
+        assert (verdict["verdict"], verdict["rests_on"]) == ("PASS", [])
+        return verdict["provenance"]["models"][0]["sha256"], verdict["lock"] and verdict["lock"]["same_model"]
+
+    first, _ = judged(12)
+    assert main(["lock"]) == 0
+    assert judged(12) == (first, True)
+    second, is_same = judged(13)
+    assert second != first and is_same is False
+    assert main(["verify", str(project.reports / "evidence.zip"), "--model", "source.py:load"]) == 1
+    assert "cannot be confirmed: verify runs no code" in capsys.readouterr().out
+
+
+def test_quantised_and_bfloat16_weights_are_hashed(project):
+    pytest.importorskip("torch")
+    makes = ["net.bfloat16()", "torch.ao.quantization.quantize_dynamic(net)"]
+    Path("kinds.py").write_text(
+        "import torch\n"
+        + "".join(
+            f"def load{kind}{seed}():\n    torch.manual_seed({seed})\n"
+            f"    net = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.BatchNorm1d(3))\n"
+            f"    return {make}\n"
+            for kind, make in enumerate(makes)
+            for seed in (0, 1)
+        )
+    )
+    paths = [Path(f"kinds.py:load{name}").absolute() for name in ("00", "01", "10", "11")]
+    assert len({weights_hash(path) for path in paths * 2}) == 4

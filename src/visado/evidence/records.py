@@ -105,10 +105,12 @@ class Term(Record):
 class ModelFile(Record):
     role: str  # "candidate", or the reference's name.
     name: str
-    sha256: str  # Of the file; with external data, of the hashes in `files`.
+    sha256: str  # Of the file; or else of the hashes in `files` and `weights`, in a row.
     files: list[str]  # The SHA-256 of the file, then of each sidecar.
     size_mb: float
     settings: dict[str, str]  # Layout, classes, preprocessing and providers, for people.
+    is_code: bool = False  # A function returns it, so `files` are only its source.
+    weights: str | None = None  # The SHA-256 of the state_dict, where that function returns a torch module.
 
 
 class Provenance(Record):

@@ -1,5 +1,7 @@
 """Models that run in this process: what a user's function returns, and torch.export's .pt2 files."""
 
+import hashlib
+import pickle
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -39,13 +41,47 @@ class PythonRuntime:
             return self._model(*tensors)
 
 
-def open_source(path: Path, threads: int) -> PythonRuntime:
+def _build(path: Path) -> Any:
     with user_code.blamed_on("path", NotLoaded):
         model = user_code.find(path, "path")()
     if not callable(model):
         message = f"`path` must name a function that returns the model, not {type(model).__name__}."
         raise NotLoaded(message, public=message)
-    if is_module := "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module):
+    return model
+
+
+def _is_module(model: object) -> bool:
+    return "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module)
+
+
+def weights_hash(path: Path) -> str | None:
+    """The SHA-256 of a torch module's state_dict. None for another callable, whose state is unknown."""
+    if not _is_module(model := _build(path)):
+        return None
+    digest = hashlib.sha256()
+    with user_code.blamed_on("path"):
+        for part in _state(model.state_dict()):
+            digest.update(hashlib.sha256(part).digest())
+    return digest.hexdigest()
+
+
+def _state(value: Any) -> Iterator[bytes]:
+    """Not torch.save, whose bytes differ between releases and devices."""
+    import torch
+
+    if isinstance(value, torch.Tensor):
+        tensor = (value.dequantize() if value.is_quantized else value).detach().cpu().to_dense()
+        yield f"{value.dtype} {tuple(value.shape)}".encode()
+        yield tensor.contiguous().reshape(-1).view(torch.uint8).numpy().tobytes()
+    elif isinstance(value, Mapping | list | tuple):
+        for each in value.items() if isinstance(value, Mapping) else value:
+            yield from _state(each)
+    else:
+        yield value.encode() if isinstance(value, str) else pickle.dumps(value, protocol=5)
+
+
+def open_source(path: Path, threads: int) -> PythonRuntime:
+    if is_module := _is_module(model := _build(path)):
         model.eval()
     file = file_of(path)
     return PythonRuntime(model, is_module or "torch" in imported_names(file, file.parent), threads)

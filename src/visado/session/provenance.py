@@ -3,6 +3,7 @@
 import hashlib
 import platform
 import subprocess
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from visado.inference.jobs import PIXEL_LIBRARIES
 from visado.models.formats import format_of
 from visado.models.machine import cpu_name
 from visado.models.metadata import file_hashes, read_info
+from visado.models.python_models import weights_hash
 from visado.models.user_code import forget_code, source_hash
 from visado.plan.functions import file_of, function_name
 from visado.plan.model_spec import ModelSpec
@@ -59,6 +61,10 @@ def _model_file(role: str, spec: ModelSpec) -> ModelFile | None:
     except ModelError:  # The gates report why. The file that failed them is still worth naming.
         content = file.read_bytes() if (file := file_of(spec.path)).is_file() else b""
         hashes, size = [hashlib.sha256(content).hexdigest()], len(content)
+    is_code, weights = "path" in spec.code, None
+    with suppress(ModelError):  # The gates report a model that does not load.
+        weights = weights_hash(spec.path) if is_code else None
+    parts = [*hashes, weights] if weights else hashes
     settings = {
         "output": spec.output,
         "classes": ", ".join(spec.classes),
@@ -70,10 +76,12 @@ def _model_file(role: str, spec: ModelSpec) -> ModelFile | None:
     return ModelFile(
         role=role,
         name=spec.path.name,
-        sha256=hashes[0] if len(hashes) == 1 else hashlib.sha256("".join(hashes).encode()).hexdigest(),
+        sha256=parts[0] if len(parts) == 1 else hashlib.sha256("".join(parts).encode()).hexdigest(),
         files=hashes,
         size_mb=size / 1e6,
         settings={key: str(value) for key, value in (settings | steps).items()},
+        is_code=is_code,
+        weights=weights,
     )
 
 

@@ -53,5 +53,13 @@ def _model_faults(provenance: Provenance, model: Path) -> list[str]:
     judged = next((entry for entry in provenance.models if entry.role == "candidate"), None)
     if judged is None:
         return [f"{model} was not judged: the verdict rests on stored predictions"]
-    is_it = file_hashes(model) == judged.files
-    return [] if is_it else [f"{model} is not the file that was judged ({judged.sha256})"]
+    if file_hashes(model) != judged.files:
+        return [f"{model} is not the file that was judged ({judged.sha256})"]
+    if not judged.is_code:
+        return []
+    why = (
+        f"verify runs no code. Run the plan again, and compare the model's SHA-256 with {judged.sha256}"
+        if judged.weights
+        else "only the source was hashed. Judge an exported file instead"
+    )
+    return [f"{model} has the source that was judged, but the weights it loads cannot be confirmed: {why}"]

@@ -51,7 +51,7 @@ def assemble(store: Store, ledger: Ledger, provenance: Provenance) -> Evidence:
     return Evidence(
         verdict=verdict,
         summary=messages.summarise(verdict, judged, problems),
-        rests_on=list(rests_on(store, judged)) if verdict == "PASS" else [],
+        rests_on=list(rests_on(store, judged, provenance.models)) if verdict == "PASS" else [],
         title=plan.visado.title,
         gates=judged,
         left_out=[result for result in results if result.is_left_out],

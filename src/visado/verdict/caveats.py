@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from visado.checks.check import checks_of
 from visado.checks.common.standing import subject_signs
 from visado.errors import some
-from visado.evidence.records import NO_ACCURACY, Result
+from visado.evidence.records import NO_ACCURACY, ModelFile, Result
 from visado.evidence.store import Store
 from visado.exhibits.numbers import number
 from visado.plan.schema import Plan, Settings
@@ -16,7 +16,7 @@ from visado.verdict.statuses import status_of
 MOST_FIGURES = 3
 
 
-def rests_on(store: Store, results: list[Result]) -> Iterator[str]:
+def rests_on(store: Store, results: list[Result], models: list[ModelFile]) -> Iterator[str]:
     plan = store.plan
     if not any(_limits_accuracy(plan, result) for result in results):
         yield NO_ACCURACY
@@ -35,6 +35,10 @@ def rests_on(store: Store, results: list[Result]) -> Iterator[str]:
         yield f"The confidence level is {level:g}, below the usual {usual:g}."
     if plan.model.path is None:
         yield "No model file was judged: the verdict rests on stored predictions."
+    for model in models:
+        if model.is_code and model.weights is None:
+            whose = "the model" if model.role == "candidate" else f"reference {model.role}"
+            yield f"Only the source of {whose} is hashed, and not any weights that it loads."
 
 
 def _limits_accuracy(plan: Plan, result: Result) -> bool:
