@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import onnx
 import pytest
-from checking import checked, count, counts, lowest_within, refused
+from checking import checked, count, counts, experiment, lowest_within, refused
 from kit import COLOURS, save_colour_classifier
 from markdown_it import MarkdownIt
 from pytest import approx
@@ -185,6 +185,19 @@ def test_a_tau_copied_from_one_classs_sweep_is_apparent(project):
     gates["g"]["rule"] = "copied"
     gates["best"] = {"check": "sweep", "rule": "copied", "vary": {"tau": [0.1, 0.5]}, "report_only": True}
     assert checked(project).entry("g", "sensitivity", "Dent")["basis"] == "apparent"
+
+
+@pytest.mark.parametrize("keys", [{"report_only": True}, {"min": {"best_mcc": 0.1}}])
+def test_a_class_with_no_best_point_leaves_the_others_their_sweep(project, keys):
+    gates = set_up(project, scores=np.where([False, True, False], 0.01, SCORES))
+    project.plan["rules"] = {"half": {"tau": 0.5}}
+    gates["best"] = {"check": "sweep", "rule": "half", "vary": {"tau": [0.3, 0.5]}} | keys
+    run = checked(project)
+    sweep = experiment(run, "best")
+    titles = {table["title"] for table in sweep["tables"]}
+    assert titles >= {"Dent: Best point", "Crack: Best point", "Rust: Every point (apparent)"}
+    assert "Rust: No point is best" in sweep["answer"] and "Dent: Dent" not in sweep["conclusion"]
+    assert run.statuses().get(("best", "best_mcc", "Rust")) != "PASS"
 
 
 def test_a_drop_is_paired_and_names_the_class_that_lost(project):

@@ -28,6 +28,7 @@ from visado.plan.schema import Plan
 MOST_POINTS = 2000
 SHOWN = ("tp", "fp", "fn", "tn", "sensitivity", "specificity", "ppv", "npv", "youden_j", "mcc")
 AREAS = ("auc", "rule_auc")
+EVERY_POINT = "Every point (apparent)"
 METHOD = (
     "A sweep's best point is chosen on the images it is scored on, so it is apparent. Its nested value "
     "calibrates and chooses on the other folds, and is scored on the fold held out. auc ranks by the highest "
@@ -124,7 +125,7 @@ class SweepCheck(TuningCheck):
         each = [display.about_class(name, self._describe(store, name)) for name in store.task.screened]
         return Exhibits(
             answer=" ".join(own.answer for own in each),
-            conclusion=" ".join(own.conclusion for own in each),
+            conclusion=" ".join(own.conclusion for own in each if own.conclusion),
             tables=[table for own in each for table in own.tables],
             charts=[chart for own in each for chart in own.charts],
             limitations=list(dict.fromkeys(note for own in each for note in own.limitations)),
@@ -133,7 +134,14 @@ class SweepCheck(TuningCheck):
 
     def _describe(self, store: Store, class_name: str | None) -> Exhibits:
         against, (points, unsupported) = self.against or self.rule, _try_all(store, self, class_name)
-        baseline, best = self.baseline(store, class_name), best_of(points)
+        every = [_row(point.name, point.values) for point in points]
+        try:
+            baseline, best = self.baseline(store, class_name), best_of(points)
+        except UndefinedError as error:
+            if class_name is None:
+                raise
+            tables = [display.records_table(EVERY_POINT, every)] if every else []  # The others keep theirs.
+            return Exhibits(answer=f"No point is best. {error}.", tables=tables, limitations=unsupported)
         honest = self._nested(store, class_name)
         summary = [
             _row(f"rule {against}", baseline.values),
@@ -144,11 +152,10 @@ class SweepCheck(TuningCheck):
             answer=f"The best point is {best.name}, with MCC {number(best.mcc)} (apparent) and "
             f"{number(honest['mcc'])} under nested cross-validation. "
             f"It gains {number(best.mcc - baseline.mcc)} on rule {against}.",
-            conclusion=(f"{class_name}: " if class_name else "")
-            + sweep_exhibits.conclusion(self.varied, self.against, baseline, points),
+            conclusion=sweep_exhibits.conclusion(self.varied, self.against, baseline, points),
             tables=[
                 display.records_table("Best point", summary),
-                display.records_table("Every point (apparent)", [_row(p.name, p.values) for p in points]),
+                display.records_table(EVERY_POINT, every),
             ],
             charts=[
                 *sweep_exhibits.along_one_key(self.varied, points),
