@@ -2,10 +2,13 @@
 
 import hashlib
 import os
+import re
 import zipfile
 
 import pytest
 from checking import checked, refused
+
+from visado.session.verification import verify_archive
 
 SOURCE = "import numpy as np\ndef load():\n    return lambda x: x.mean(axis=(2, 3)) @ (12 * np.eye(3) - 5)\n"
 FLIPS = "def both(image, run):\n    return (run(image) + run(image[:, ::-1])) / 2\n"
@@ -138,3 +141,28 @@ def test_what_cannot_work_is_a_plan_error(leaves, table, keys, message):
     use(leaves, "path", SOURCE, "load")
     leaves.plan[table] |= keys
     assert message in refused(leaves)
+
+
+def test_a_pass_says_that_only_the_source_of_a_callable_is_hashed(leaves):
+    use(leaves, "path", SOURCE, "load")
+    (caveat,) = checked(leaves).verdict["rests_on"]
+    assert caveat.startswith("Only the source of the model is hashed")
+    (fault,) = verify_archive(leaves.reports / "evidence.zip", leaves.path / "own.py:load").faults
+    assert "cannot be confirmed" in fault
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "image"),
+    [
+        ("function", "def f(image): raise KeyError", "photo-"),
+        ("decode", "def f(outputs): raise KeyError", "photo-"),
+        ("predict", "def f(image, run): raise KeyError", "photo-"),
+        ("path", "def f(): return lambda x: x.mean(axis=(2, 3)) if x.any() else {}[0]", "an all-black image"),
+    ],
+)
+def test_an_exception_in_the_contract_names_the_image(leaves, key, text, image):
+    leaves.plan["gates"]["file"] = {"check": "model", "report_only": True}
+    use(leaves, key, text, "f")
+    run = leaves.run("-k", "file")
+    assert re.search(rf"KeyError.*\n\s+on .*{image}", run.output), run.output
+    assert "photo-" not in str(run.verdict)

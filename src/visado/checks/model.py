@@ -105,9 +105,11 @@ class ModelCheck(FileCheck):
             runner.notes.append(str(error))
             return Inspection(facts={}, contract={"loads": error.public})
         cases = sorted(runner.order(self.dataset)[:PICTURES].tolist()) if self.dataset else []
+        paths = runner.cases(self.dataset).paths if cases else None
+        names = [paths[case] for case in cases] if paths else []
         contract = runner.remember(
             ["contract", runner.file_digests(self.dataset, cases)],
-            lambda: check_contract(spec, list(runner.pixels(self.dataset, cases)), runner.notes),
+            lambda: check_contract(spec, list(runner.pixels(self.dataset, cases)), runner.notes, names),
         )
         facts = {"size_mb": info.size_bytes / 1e6, "opset": info.opset}
         known = _measurable(runner.plan)

@@ -1,12 +1,13 @@
 """What every export must do, whatever its accuracy."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
 from visado.errors import ModelError, refusal
 from visado.models.pipeline import Model, synthetic_pictures
-from visado.models.runtimes import Answer
+from visado.models.runtimes import Answer, NotLoaded
 from visado.plan.model_spec import ModelSpec
 
 LOADS = "loads and runs"
@@ -16,17 +17,22 @@ VARIES = "is not constant"
 REPEATS = "gives the same answer twice"
 BATCHES = "gives the same answer batched and alone"
 
+BLACK, WHITE = "an all-black image", "an all-white image"
+
 BATCH_TOLERANCE = 0.02  # Of the highest score, or of the input's side. Batched kernels round differently.
 
 
 def check_contract(
-    spec: ModelSpec, pictures: Sequence[np.ndarray], notes: list[str] | None = None
+    spec: ModelSpec,
+    pictures: Sequence[np.ndarray],
+    notes: list[str] | None = None,
+    names: Sequence[object] = (),
 ) -> dict[str, str | None]:
     """Each clause's fault, in words that a report may print, or None where it holds or does not apply.
 
-    `notes` gets what only the terminal may show, such as a traceback.
+    `notes` gets what only the terminal may show, such as a traceback, with the picture's entry in `names`.
     """
-    trial = _Trial(spec, pictures)
+    trial = _Trial(spec, pictures, names or ["a sample image"] * len(pictures))
     clauses = {
         LOADS: trial.loads,
         FINITE: trial.is_finite,
@@ -58,22 +64,41 @@ def _fault(check: Callable[[], None], notes: list[str]) -> str | None:
     return None
 
 
+@contextmanager
+def _on(name: object) -> Iterator[None]:
+    try:
+        yield
+    except ModelError as error:
+        if isinstance(error, NotLoaded) or str(error) == error.public:
+            raise
+        raise ModelError(f"{error}\n  on {name}", error.public) from None
+
+
 class _Trial:
     """One method per clause. Each raises a ModelError where the clause does not hold."""
 
-    def __init__(self, spec: ModelSpec, pictures: Sequence[np.ndarray]) -> None:
+    def __init__(self, spec: ModelSpec, pictures: Sequence[np.ndarray], names: Sequence[object]) -> None:
         self._spec = spec
-        self._pictures = pictures
+        self._pictures = list(zip(names, pictures, strict=True))
 
     def loads(self) -> None:
         self.model = Model(self._spec)
         size = self.model.input_size
-        distinct = {picture.tobytes(): picture for picture in map(self.model.resize, self._pictures)}
-        self.sample = list(distinct.values())
-        if len(self.sample) < 2:
-            self.sample += synthetic_pictures(size)
-        self.answers = [self._run(picture) for picture in self.sample]
-        self.black, self.white = (self._run(np.full((*size, 3), level, np.uint8)) for level in (0, 255))
+        distinct = {}
+        for name, pixels in self._pictures:
+            with _on(name):
+                resized = self.model.resize(pixels)
+            distinct[resized.tobytes()] = name, resized
+        named = list(distinct.values())
+        if len(named) < 2:
+            named += [("a synthetic picture", picture) for picture in synthetic_pictures(size)]
+        self.sample = [picture for _, picture in named]
+        named += [(name, np.full((*size, 3), level, np.uint8)) for name, level in ((BLACK, 0), (WHITE, 255))]
+        self._named_answers = []
+        for name, picture in named:
+            with _on(name):
+                self._named_answers.append((name, self._run(picture)))
+        *self.answers, self.black, self.white = (raw for _, raw in self._named_answers)
 
     def _run(self, resized: np.ndarray) -> Answer:
         return self.model.run(self.model.tensor(resized))
@@ -87,8 +112,8 @@ class _Trial:
     def is_finite(self) -> None:
         inputs = {
             "a sample image": self.answers,
-            "an all-black image": [self.black],
-            "an all-white image": [self.white],
+            BLACK: [self.black],
+            WHITE: [self.white],
         }
         for name, answers in inputs.items():
             floats = (values for raw in answers for values in raw if values.dtype.kind == "f")
@@ -97,8 +122,9 @@ class _Trial:
 
     def is_as_declared(self) -> None:
         answers = [*self.answers, self.black, self.white]
-        for raw in answers:
-            self.model.decode(raw, self.model.framing(self.model.input_size[::-1]))
+        for name, raw in self._named_answers:
+            with _on(name):
+                self.model.decode(raw, self.model.framing(self.model.input_size[::-1]))
         self.model.task.check_declared(list(map(self.model.named, answers)), self.model.probes)
 
     def _scores_or_raw(self, raw: list[np.ndarray]) -> np.ndarray:
@@ -134,8 +160,9 @@ class _Trial:
                         "The same picture gives different outputs on two runs. "
                         "The graph may hold dropout or noise: export it in evaluation mode."
                     )
-        for pixels in self._pictures if self._spec.code else ():
-            first, second = self.model.predict(pixels), self.model.predict(pixels)
+        for name, pixels in self._pictures if self._spec.code else ():
+            with _on(name):
+                first, second = self.model.predict(pixels), self.model.predict(pixels)
             if first.shape != second.shape or not np.allclose(first, second, rtol=1e-4, atol=1e-3):
                 raise refusal("The plan's own code gives two answers for one image. Remove its randomness.")
 

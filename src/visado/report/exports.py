@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import tomli_w
 
-from visado.evidence.records import Evidence, Result, RuleUsed
+from visado.evidence.records import Cause, Evidence, Result, RuleUsed
 from visado.exhibits.numbers import UNDEFINED, number
 from visado.exhibits.parts import Cell, Interval, Table
 from visado.exhibits.text import spreadsheet_text
@@ -17,6 +17,7 @@ from visado.report import selection, words
 # With the length of each line, these keep the summary inside a GitHub comment's 65,536 characters.
 SUMMARY_ENTRIES = 40
 SUMMARY_ITEMS = 8
+SUMMARY_CODE = 1500
 
 OPERATING_POINTS = "# Calibrated rules at full precision. Do not round a tau: that changes decisions.\n"
 PASTED_POINTS = (
@@ -49,6 +50,7 @@ def summary_markdown(evidence: Evidence) -> str:
             [". ".join(filter(None, (r.message.rstrip("."), r.detail))) for r in shortfalls],
         ),
         _list("Causes found", [f"{cause.gate}: {cause.cause} {cause.fix}" for cause in evidence.causes]),
+        *(_snippet(cause) for cause in evidence.causes[:SUMMARY_ITEMS]),
         _list("Weakened since the last release", evidence.history.weakened if evidence.history else []),
         _gate_table(evidence),
     ]
@@ -79,6 +81,17 @@ def _list(heading: str, items: Sequence[str]) -> str:
     if len(items) > SUMMARY_ITEMS:
         lines.append(f"- and {len(items) - SUMMARY_ITEMS:,} more, in verdict.json")
     return "\n".join([f"### {heading}", "", *lines]) if lines else ""
+
+
+def _snippet(cause: Cause) -> str:
+    """Indented, since no text can close such a block as it can a fence. Half a list would mislead."""
+    if not (code := (cause.python or cause.toml or "").strip()):
+        return ""
+    lead = f"For {markdown_text(cause.gate, 80)}"
+    block = "\n".join(f"    {words.printable(line)}" for line in code.splitlines())
+    if len(block) > SUMMARY_CODE:
+        return f"{lead}, the lines to paste are in report.html and verdict.json."
+    return f"{lead}:\n\n{block}"
 
 
 def _gate_table(evidence: Evidence) -> str:

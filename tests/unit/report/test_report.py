@@ -280,8 +280,20 @@ def test_users_text_adds_no_markup_to_the_summary(text):
 
 def test_the_summary_mentions_and_links_nothing_and_keeps_metric_names():
     text = summary_markdown(everything("@team #12 https://x.test www.x.test macro_f1_drop"))
-    assert not any(live in text for live in ("@team", "#12", "://", "www."))
-    assert "macro_f1_drop" in text
+    prose = "".join(block.content for block in MarkdownIt().parse(text) if block.type != "code_block")
+    assert not any(live in prose for live in ("@team", "#12", "://", "www."))
+    assert "macro_f1_drop" in prose
+
+
+@pytest.mark.parametrize("key", ["python", "toml"])
+def test_the_summary_gives_the_lines_to_paste_whole_or_says_where_they_are(key):
+    def summary(code):
+        cause = Cause(gate="g", cause="Why.", shown_by="How.", fix="Paste this.", **{key: code})
+        return summary_markdown(evidence(causes=[cause]))
+
+    code = 'nodes_to_exclude = [\n    "/head/Conv_1",\n    "```"\n]\n'
+    assert [block.content for block in MarkdownIt().parse(summary(code)) if block.tag == "code"] == [code]
+    assert "report.html" in summary(code * 100) and "Conv_1" not in summary(code * 100)
 
 
 def test_junit_has_a_case_per_entry_and_one_for_the_verdict():
