@@ -11,6 +11,7 @@ import pytest
 from graphs import classifier, spec
 from PIL import Image
 
+from visado import api
 from visado.drafting.settings import ModelFlags, model_table
 from visado.models.contract import BATCHES, check_contract
 from visado.models.metadata import read_info
@@ -123,6 +124,20 @@ def test_embedded_nms_with_a_dynamic_batch_answers_only_for_the_first_image(torc
     path, _ = export(torch, ultralytics, tmp_path, "yolov8n.yaml", (128, 160), nms=True, dynamic=True)
     faults = check_contract(ModelSpec(path=path, preprocess=read_info(path).preprocess), PICTURES)
     assert [clause for clause, fault in faults.items() if fault] == [BATCHES]
+
+
+def test_embedded_nms_passes_against_its_own_raw_export(torch, ultralytics, project):
+    files = []
+    for name, options in (("raw", {}), ("nms", {"nms": True})):
+        torch.manual_seed(0)
+        (folder := project.path / name).mkdir()
+        files.append(export(torch, ultralytics, folder, "yolov8n.yaml", (128, 128), True, **options)[0])
+    (images := project.path / "images").mkdir()
+    for number in range(60):
+        cv2.imwrite(str(images / f"{number}.png"), picture(100 + number, 128))
+    evidence = api.compare(*files, images, max_flip_rate=0.2)
+    assert {result.status for result in evidence.gates} == {"PASS"}, evidence.summary
+    assert any("lists no box below 0.25" in sentence for sentence in evidence.limitations)
 
 
 def test_ultralytics_classifier(torch, ultralytics, tmp_path):
