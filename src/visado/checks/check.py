@@ -44,7 +44,7 @@ class Reviewed(NamedTuple):
 class Check(Gate):
     """A subclass adds its own keys as fields, and is registered through `pytest_visado_checks`."""
 
-    question: ClassVar[str]
+    question: ClassVar[str]  # If it takes a yes or a no, a pass must mean yes.
     experiments: ClassVar[str] = ""  # The module of its `@judges` tests. Default: its own.
     version: ClassVar[int] = 1  # Raised whenever a figure changes for the same store.
     cost: ClassVar[int] = 2  # Cheap checks run first, so that -x refuses early.

@@ -39,6 +39,11 @@ OF_METRICS = {
     "rmse": "Like the mean absolute error, but large errors weigh more.",
     "dice": "Twice the shared area over the sum of the true and the predicted: 1 if they coincide.",
     "iou": "The shared area over the joint area: 1 if they coincide.",
+    "image_dice": "Dice in each image that has the class, averaged, so that a small structure counts too.",
+    "mean_dice": "The mean of the classes' Dice: 1 if every true and predicted area coincides.",
+    "mean_iou": "The mean, over the classes, of the shared area over the joint area.",
+    "macro_auc": "The mean of the classes' areas under the ROC curve.",
+    "average_precision": "Precision averaged over all thresholds: 1 if all positives rank first.",
     "hd95": "How far the true and the predicted outlines lie apart, less their furthest 5%.",
     "ap50": "How well one class's boxes are found and ranked, from 0 to 1.",
     "map50": "How well boxes are found and ranked, from 0 to 1, averaged over the classes.",
@@ -112,6 +117,7 @@ def glossary(
     names = {part.gate for part in ours}
     measured = [(r.gate, r.metric) for r in results if r.gate in names]
     used = {figure for _, figure in measured} | set(_words([across, *ours]))
+    used |= {"tau"} if plan.rules else set()
     measured += [(part.gate, figure.metric) for part in ours for figure in part.figures]
     # "overlap" and "agreement" are everyday words too: they are terms only where they were measured.
     figures = {figure for _, figure in measured}

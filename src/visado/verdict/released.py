@@ -59,7 +59,7 @@ def modes(store: Store) -> list[Mode]:
 
 
 def headlines(plan: Plan, results: Sequence[Result], experiments: Sequence[Experiment]) -> list[Headline]:
-    """One for each dataset, rule and kind of check. Primary endpoints come first, then unseen data."""
+    """One for each dataset, check, rule and question. Primary endpoints come first, then unseen data."""
     parts, found = {part.gate: part for part in experiments}, []
     for gate in (gate for gate in deciding_gates(plan) if gate.needs_unseen_data):
         own = [result for result in results if result.gate == gate.name and not result.best_case]
@@ -69,7 +69,9 @@ def headlines(plan: Plan, results: Sequence[Result], experiments: Sequence[Exper
         if basis := next((result.basis for result in own if result.basis), None):
             rank = (gate.endpoint != "primary", ("held-out", "cross-validated", "apparent").index(basis))
             headline = Headline(gate=gate.name, basis=basis, figures=figures)
-            found.append(((*rank, not figures), (gate.dataset, gate.rule, gate.check), headline))
+            found.append(
+                ((*rank, not figures), (gate.dataset, gate.check, *gate.meaning(plan)[:2]), headline)
+            )
     first: dict[object, Headline] = {}
     for _, key, headline in sorted(found, key=lambda each: each[0]):
         first.setdefault(key, headline)
