@@ -14,11 +14,20 @@ from visado.images.placement import Framing
 from visado.plan.dataset_spec import Dataset
 from visado.plan.model_spec import ModelSpec
 from visado.plan.rule_spec import Rule
-from visado.plan.validate import require_binary
+from visado.plan.validate import require_binary, require_known
 from visado.screening.rules import Hits, Scores
+from visado.stats.flag_metrics import BRIER
 from visado.tasks.classification import logits
 from visado.tasks.classification.choice_review import ChoiceReview
-from visado.tasks.classification.choosing import CHOOSING, Chosen, choosing, lacking, probabilities_of
+from visado.tasks.classification.choosing import (
+    CHOOSING,
+    Chosen,
+    abstentions,
+    choosing,
+    lacking,
+    probabilities_of,
+    unjudged_classes,
+)
 from visado.tasks.classification.probabilities import Probabilities
 from visado.tasks.classification.stored import read_probabilities
 from visado.tasks.flagging import Flagged, Screen, screening
@@ -42,15 +51,26 @@ def _positive_classes(material: Material) -> np.ndarray:
 
 def _screen(material: Material) -> Screen:
     total = probabilities_of(material)[:, _positive_classes(material)].sum(axis=1).clip(max=1)
+    total = _wrong_where_abstained(material, total)
     hits = Hits(np.arange(len(total), dtype=np.int32), np.zeros(len(total), np.int32), total)
-    return Screen(material, Scores.of((SCREENING_CLASS,), len(total), hits))
+    screen = Screen(material, Scores.of((SCREENING_CLASS,), len(total), hits))
+    if (abstained := abstentions(material)) is not None:
+        screen.abstained = material.cohort.pool(abstained)
+    return screen
+
+
+def _wrong_where_abstained(material: Material, per_image: np.ndarray) -> np.ndarray:
+    """At any threshold an abstention misses a positive and flags a negative, so it helps no figure."""
+    abstained, cohort = abstentions(material), material.cohort
+    return per_image if abstained is None else np.where(abstained, ~cohort.truth[cohort.unit_of], per_image)
 
 
 def _flagged_by_top_class(material: Material) -> Flagged:
-    return _screen(material).deciding(_positive_classes(material)[probabilities_of(material).argmax(axis=1)])
+    flagged = _positive_classes(material)[probabilities_of(material).argmax(axis=1)]
+    return _screen(material).deciding(_wrong_where_abstained(material, flagged))
 
 
-FLAGGING = screening(_flagged_by_top_class)
+FLAGGING = screening(_flagged_by_top_class, BRIER)
 
 
 def ignored_classes(model: ModelSpec) -> Iterator[str]:
@@ -80,15 +100,30 @@ class Classification(Task[Probabilities]):
     def rule_classes(self) -> tuple[str, ...]:
         return (SCREENING_CLASS,)
 
+    @property
+    def gated_classes(self) -> tuple[str, ...]:
+        return tuple(name for name in self.spec.classes if name not in unjudged_classes(self.spec))
+
     def validate(self) -> None:
         if len(self.spec.classes) < 2 or not self.gated_classes:
             raise ValueError("a classifier has two classes or more, and not all of them in `ignore`")
+        if self.spec.abstain is not None:
+            require_known("class for `abstain`", self.spec.abstain, self.spec.classes)
+            if len(self.spec.classes) < 3:
+                raise ValueError("`abstain` needs two other classes to choose between")
         if self.spec.grades and sorted(self.spec.grades) != sorted(self.spec.classes):
             raise ValueError(f"`grades` must list each class once: {some(self.spec.classes, MOST_NAMED)}")
 
     def validate_dataset(self, dataset: Dataset) -> None:
         """Numbers may be grades or indexes, and a two-class model's labels may be the dataset's own."""
         known = Vocabulary([*self.spec.classes, *dataset.label_map])
+        classes = Vocabulary(self.spec.classes, indexed=True)
+        for label in (*dataset.positive, *dataset.negative) if self.spec.abstain is not None else ():
+            if classes.find(dataset.label_map.get(label, label)) == self.spec.abstain:
+                raise ValueError(
+                    f"{label!r} is the class that abstains, which is neither positive nor negative. "
+                    "If images have that label, list it under `ungradable`"
+                )
         for label in dataset.positive if len(self.spec.classes) > 2 else ():
             if known.find(label) is None and as_number(label) is None and as_answer(label) is None:
                 raise ValueError(f"{known.why_not('class', label)} Or give its class in `label_map`.")
