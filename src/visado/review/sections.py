@@ -26,7 +26,6 @@ CHANGES = (
     "newly right",
     "better",
 )
-UNCHANGED = "wrong in both"
 
 
 @dataclass(eq=False)
@@ -35,6 +34,7 @@ class Part:
 
     reviews: tuple[Review[Any], ...]
     moved: np.ndarray | None
+    lists_unchanged: bool
 
     @cached_property
     def kinds(self) -> np.ndarray:
@@ -53,10 +53,11 @@ class Part:
         """Two keys for each unit. Sorted by them, the worst come first."""
         old, new = self.reviews[0], self.reviews[-1]
         if old is new:
-            return np.column_stack([self.kinds == UNGRADABLE, -np.nan_to_num(new.severity)])
-        place = {kind: at for at, kind in enumerate(CHANGES)}
+            place = np.where(self.kinds == UNGRADABLE, 2, ~new.answers.missed())
+            return np.column_stack([place, -np.nan_to_num(new.severity)])
+        places = {kind: at for at, kind in enumerate(CHANGES)}
         apart = new.severity - old.severity if new.has_truth else new.scores - old.scores
-        return np.column_stack([[place.get(kind, len(place)) for kind in self.kinds], -np.abs(apart)])
+        return np.column_stack([[places.get(kind, len(places)) for kind in self.kinds], -np.abs(apart)])
 
     def _changes(self, old: Review[Any], new: Review[Any]) -> np.ndarray:
         cohort, changed = new.material.cohort, new.changed(old)
@@ -70,7 +71,7 @@ class Part:
             "better": changed & both & (new.severity < old.severity),
             "changed": changed,
             "scores or boxes moved": moved,
-            UNCHANGED: both,
+            "wrong in both": both & self.lists_unchanged,
         }
         return np.select(list(conditions.values()), list(conditions), "").astype(object)
 
@@ -93,7 +94,7 @@ class Section:
     def sides(self) -> list[str]:
         if perturbation := self.sources[-1].perturbation:
             return ["unchanged", "{} {:g}".format(*perturbation)]
-        return ["model"] if len(self.sources) == 1 else [f"old: {self.sources[0].reference}", "new"]
+        return ["model"] if len(self.sources) == 1 else [f"old ({self.sources[0].reference})", "new"]
 
     @cached_property
     def cases(self) -> np.ndarray:
@@ -139,6 +140,6 @@ def sections_of(store: Store, evidence: Evidence) -> list[Section]:
 
 def _parts(store: Store, reviewed: Reviewed) -> Iterator[Part]:
     for reviews in zip(*map(store.task.review, reviewed.answers), strict=True):
-        part = Part(reviews, reviewed.moved)
+        part = Part(reviews, reviewed.moved, lists_unchanged=reviewed.sources[-1].perturbation is None)
         assert len(part.ranks) == len(part.kinds)  # Now, so that answers that cannot be given are left out.
         yield part

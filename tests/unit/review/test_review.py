@@ -151,7 +151,7 @@ def test_a_comparison_has_old_beside_new(project):
     reviewed.add_comparison(project)
     checked(project)
     (section,) = page_data(project)["sections"]
-    assert section["sides"] == ["old: shipped", "new"]
+    assert section["sides"] == ["old (shipped)", "new"]
     said = [(row["kind"], *(side["decision"] for side in row["sides"])) for row in section["rows"]]
     assert said == [("newly wrong", "green", "red")] * 4
 

@@ -3,7 +3,7 @@
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const AT_ONCE = 60;
-const MOST_LABELLED = 5; // On a card. An enlarged picture labels every box.
+const MOST_LABELLED = 5; // On a card. An enlarged picture labels all that it has room for.
 const MOST_VALUES = 200; // In a filter.
 const TONES = { "newly right": "good", better: "good", "would be right": "good", ungradable: "plain", "wrong in both": "plain" };
 const compare = new Intl.Collator("en", { numeric: true }).compare;
@@ -91,7 +91,7 @@ function overlay(boxes, [width, height], isLarge) {
     const x = Math.max(0, Math.min(box.corners[0] - gap, width - length));
     const y = [box.corners[1] - 2.5 * gap, box.corners[3] + letter + gap, box.corners[1] + letter].find((y) =>
       y >= letter && y <= height && !taken.some((t) => Math.abs(t.y - y) < letter && x < t.x + t.length && t.x < x + length));
-    if (y === undefined || (!isLarge && taken.length >= MOST_LABELLED)) continue;
+    if (y === undefined || (!isLarge && taken.length >= (box.look === "rejected" ? 2 : MOST_LABELLED))) continue;
     taken.push({ x, y, length });
     const style = box.look === "rejected" ? "italic" : "normal";
     drawing.append(svg("text", { x, y, fill: ink(data.pens[box.look]), "font-style": style }, text));
@@ -119,6 +119,11 @@ function figure(image, row, isLarge) {
     const img = html("img", { loading: "lazy", decoding: "async", alt: image.name, src: source });
     img.onload = () => drawIn(image.size ?? picture.size ?? [img.naturalWidth, img.naturalHeight]);
     img.onerror = () => (img.remove(), withoutPicture(`No picture: ${decodeURI(picture.file)} cannot be opened from here.`));
+    // Under a painted mask lies the image itself, for when the marks are switched off.
+    if (isLarge && picture.legend && picture.shown) {
+      frame.append(html("img", { alt: "", src: picture.file }));
+      img.className = "painted";
+    }
     frame.append(img);
     if (image.size) drawIn(image.size);
   }
