@@ -79,8 +79,6 @@ def _row(section: Section, at: int, unit: int, pictures: Pictures) -> dict[str, 
         "name": group if _is_grouped(new) else cases.ids[own[0]],
         "group": group,
         "case": views.case_names(section.store, section.dataset)[own[0]],
-        "part": at,
-        "unit": unit,
         "kind": part.kinds[unit],
         "truth": truth,
         "score": float(np.nan_to_num(new.scores[unit])),
@@ -124,34 +122,28 @@ def _in_steps(margins: np.ndarray) -> np.ndarray:
 
 
 def _slider(section: Section, pictures: Pictures) -> dict[str, Any]:
-    slidings = [part.reviews[0].sliding if len(part.reviews) == 1 else None for part in section.parts]
-    if not any(slidings):
+    offered = [part.reviews[0].sliding for part in section.parts if len(part.reviews) == 1]
+    if not (slidings := {at: own for at, own in enumerate(offered) if own}):
         return {}
-    parts, near = [], []
-    for at, (part, sliding) in enumerate(zip(section.parts, slidings, strict=True)):
-        if sliding is None:
-            parts.append(None)
-            continue
-        levels, graded = _in_steps(sliding.margins), ~part.reviews[0].material.cohort.ungradable
+    levels, parts, near = {at: _in_steps(own.margins) for at, own in slidings.items()}, [], []
+    for at, sliding in slidings.items():
+        part = section.parts[at]
+        graded = ~part.reviews[0].material.cohort.ungradable
         parts.append(
             {
                 "tau": sliding.tau,
                 "lowest": sliding.lowest,
                 "finding": part.reviews[0].finding,
-                "positives": _counted(levels[graded & sliding.positive]),
-                "negatives": _counted(levels[graded & ~sliding.positive]),
+                "positives": _counted(levels[at][graded & sliding.positive]),
+                "negatives": _counted(levels[at][graded & ~sliding.positive]),
             }
         )
-        near += [(at, unit) for unit in _nearest(part, levels, graded, MOST_NEAR // len(slidings) + 1)]
-    by_part = [None if sliding is None else _in_steps(sliding.margins) for sliding in slidings]
-    rows = [_row(section, at, unit, pictures) for at, unit in near]
+        near += [(at, unit) for unit in _nearest(part, levels[at], graded, MOST_NEAR // len(slidings) + 1)]
     turning = [
-        [levels[unit].item(), bool(sliding.positive[unit])]
-        if (levels := by_part[at]) is not None and (sliding := slidings[at])
-        else None
+        [levels[at][unit].item(), bool(slidings[at].positive[unit])] if at in slidings else None
         for at, unit in [*section.listed[: MOST_LISTED[section.is_failing]], *near]
     ]
-    return {"slider": parts, "near": rows, "turning": turning}
+    return {"slider": parts, "near": [_row(section, *own, pictures) for own in near], "turning": turning}
 
 
 def _counted(levels: np.ndarray) -> list[list[int]]:

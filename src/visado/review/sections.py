@@ -43,7 +43,7 @@ class Part:
         if len(self.reviews) > 1:
             return self._changes(self.reviews[0], new)
         kinds = np.full(len(material.cohort), "", object)
-        kinds[new.wrong] = [new.kind(unit) for unit in np.flatnonzero(new.wrong)]
+        kinds[new.wrong] = [new.kind(unit) for unit in np.flatnonzero(new.wrong).tolist()]
         if not material.dataset.leave_out_ungradable:
             kinds[material.cohort.ungradable] = UNGRADABLE
         return kinds
@@ -94,7 +94,7 @@ class Section:
     def sides(self) -> list[str]:
         if perturbation := self.sources[-1].perturbation:
             return ["unchanged", "{} {:g}".format(*perturbation)]
-        return ["model"] if len(self.sources) == 1 else [f"old ({self.sources[0].reference})", "new"]
+        return ["model"] if len(self.sources) == 1 else [str(self.sources[0].reference), "candidate"]
 
     @cached_property
     def cases(self) -> np.ndarray:

@@ -48,6 +48,8 @@ def closing_lines(evidence: Evidence, runner: Runner, folder: Path) -> Iterator[
         yield evidence.lock.in_words
     if store.plan.model.path is None and not evidence.rests_on:
         yield "No model file was judged: the verdict rests on stored predictions."
+    if shown:
+        yield f"Every error: {folder / 'private/review.html'}"
     yield f"Report: {folder / 'report.html'}"
 
 

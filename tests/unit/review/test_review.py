@@ -68,7 +68,7 @@ def test_a_failed_boxes_gate_gives_its_images(project):
         "loose": "loose boxes",
     }
     assert looks(section["rows"][0]) == [("missed", "spot"), ("false", "spot")]
-    assert "astray: 1, 1, 0" in run.output
+    assert "astray: 1, 1, 0" in run.output and "review.html" in run.output
 
 
 def test_the_reports_thumbnails_tell_a_rejected_box_from_an_accepted_one(project):
@@ -151,7 +151,7 @@ def test_a_comparison_has_old_beside_new(project):
     reviewed.add_comparison(project)
     checked(project)
     (section,) = page_data(project)["sections"]
-    assert section["sides"] == ["old (shipped)", "new"]
+    assert section["sides"] == ["shipped", "candidate"]
     said = [(row["kind"], *(side["decision"] for side in row["sides"])) for row in section["rows"]]
     assert said == [("newly wrong", "green", "red")] * 4
 

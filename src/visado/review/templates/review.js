@@ -47,7 +47,7 @@ function boxAt([look, corners, name, score, remark, level]) {
 
 function slidingParts() {
   const finding = filters.find((filter) => filter.name === "Class")?.select.value;
-  return section.slider.filter((part) => part && (!finding || !part.finding || part.finding === finding));
+  return section.slider.filter((part) => !finding || !part.finding || part.finding === finding);
 }
 
 function describeSlider() {
@@ -60,7 +60,7 @@ function describeSlider() {
   const isUniform = new Set(taus.map(([, tau]) => tau)).size === 1;
   const move = `every tau ${shift > 0 ? "+" : "−"}${Math.abs(shift * data.step).toFixed(3)}`;
   const named = taus.length > 6 ? "" : ` (${taus.map((pair) => pair.join(" ")).join(", ")})`;
-  const where = isUniform ? `tau ${taus[0][1]}` : (shift ? move : "each class's tau") + named;
+  const where = !taus.length ? "any tau" : isUniform ? `tau ${taus[0][1]}` : (shift ? move : "each class's tau") + named;
   const [now, own] = [errors(shift), errors(0)];
   const [positives, negatives] = ["positives", "negatives"].map((side) => whole(count(side, () => true)));
   const said = `${whole(now[0])} of ${positives} positives missed, ${whole(now[1])} of ${negatives} negatives flagged.`;
@@ -227,7 +227,7 @@ function choose(at) {
   byId("filters").replaceChildren(...filters.map((filter) => html("label", {}, filter.name, filter.select)));
   byId("explore").hidden = !section.slider;
   if (section.slider) {
-    const moves = section.slider.filter((part) => part).flatMap((part) => Object.values(part.tau).flatMap((tau) => [part.lowest - tau, 1 - tau]));
+    const moves = section.slider.flatMap((part) => Object.values(part.tau).flatMap((tau) => [part.lowest - tau, 1 - tau]));
     Object.assign(byId("tau"), { min: Math.floor(Math.min(0, ...moves) / data.step), max: Math.floor(Math.max(...moves) / data.step), value: 0 });
   }
   const images = section.all.flatMap((row) => row.sides.flatMap((side) => side.images));

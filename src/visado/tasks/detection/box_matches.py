@@ -139,7 +139,7 @@ def _as_arrays(entries: list[dict[str, Any]]) -> _Matched:
 
 def _joined(entries: list[dict[str, Any]], key: str, kind: type) -> np.ndarray:
     """Detections by IoU thresholds."""
-    parts = (np.array(entry[key], kind).T for entry in entries)
+    parts: list[np.ndarray] = [np.array(entry[key], kind).T for entry in entries]
     return np.concatenate([np.empty((0, IOU_THRESHOLDS), kind), *parts])
 
 
