@@ -21,11 +21,13 @@ from visado.inference.passes import Source
 from visado.plan.fields import Number
 from visado.plan.schema import Plan
 from visado.stats.estimate import Sampling
+from visado.stats.finding_metrics import AVERAGE_PRECISION
 from visado.stats.flag_metrics import BRIER
 from visado.stats.metric import Sample, Support
 from visado.stats.proportions import PROPORTION_METHOD
 
 COVERAGE = "coverage"
+NOT_RESTATED = (AVERAGE_PRECISION.name, BRIER.name)  # Their bounds hold only at the sample's own prevalence.
 
 
 class MetricsCheck(SlicedCheck):
@@ -39,11 +41,14 @@ class MetricsCheck(SlicedCheck):
     """Restates ppv, npv, accuracy, f1 and mcc for a population with this share of positives."""
 
     def figures(self, plan: Plan) -> Collection[str]:
-        return [*super().figures(plan), COVERAGE, *([ABSTENTION_RATE] if plan.model.abstain else [])]
+        own = [name for name in super().figures(plan) if self.prevalence is None or name not in NOT_RESTATED]
+        return [*own, COVERAGE, *([ABSTENTION_RATE] if plan.model.abstain else [])]
 
     def why_not(self, figure: str, plan: Plan) -> str:
         if figure == ABSTENTION_RATE:
             return f"{figure} needs `abstain` under [model]: the class for an image that cannot be graded"
+        if figure in NOT_RESTATED and figure in super().figures(plan):
+            return f"{figure} depends on the prevalence but is not restated; gate it without `prevalence`"
         return super().why_not(figure, plan)
 
     def meaning(self, plan: Plan) -> tuple[object, ...]:

@@ -69,6 +69,7 @@ def needs_of(plan: Plan) -> dict[str, Needs]:
 def validate(plan: Plan) -> Plan:
     with located("model"):
         _check_model(plan.model)
+        _check_run_keys(plan)
     for name, reference in plan.references.items():
         with located(f"references.{name}"):
             _check_reference(reference, plan)
@@ -123,6 +124,16 @@ def _check_model(model: ModelSpec) -> None:
     task.validate()
     for name in model.ignore:
         require_known("class", name, model.classes)
+
+
+def _check_run_keys(plan: Plan) -> None:
+    """A reference inherits the keys of [model], so one with a file has a use for them."""
+    if not any(spec.path for spec in (plan.model, *plan.references.values())):
+        given = [
+            key for key in ("fields", "strides", "inputs", "provider_options") if getattr(plan.model, key)
+        ]
+        for key in (*plan.model.code, *given):
+            raise ValueError(f"`{key}` is for running a model, and none has a `path`; remove it")
 
 
 def _check_reference(reference: Reference, plan: Plan) -> None:

@@ -104,7 +104,8 @@ class Dataset(Section):
         needs = {"split": "data", "separator": "labels", "box_classes": "boxes", "box_points": "boxes"}
         needs |= {"complete_results": "boxes", "mask_suffix": "masks", "void": "masks"}
         for key, source in needs.items():
-            if getattr(self, key) and getattr(self, source) is None:
+            is_set = getattr(self, key) != type(self).model_fields[key].default  # `void` may be 0.
+            if is_set and getattr(self, source) is None:
                 raise ValueError(f"`{key}` describes `{source}`, which is missing")
         return self
 

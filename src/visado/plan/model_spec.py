@@ -154,11 +154,24 @@ class ModelSpec(Section):
             raise ValueError("`grades` puts a classifier's classes in order; remove it")
         if self.abstain is not None and not is_classifier:
             raise ValueError('`abstain` is for a classifier, whose `output` is "logits" or "probabilities"')
+        if self.box_keys and (self.output == "value" or self.task in ("multi-label", "segmentation")):
+            raise ValueError(f"`{self.box_keys[0]}` is for a detector; remove it")
         if self.fields:
             _check_columns([name for names in self.fields.values() for name in names if name != "_"])
             if self.output_name:
                 raise ValueError("`fields` already names the outputs to read; remove `output_name`")
         return self
+
+    @property
+    def box_keys(self) -> list[str]:
+        """The keys about boxes that are set. An archived plan spells out every default, so those are not."""
+        keys = ("min_score", "iou", "box_format", "box_units")
+        return [key for key in keys if getattr(self, key) != ModelSpec.model_fields[key].default]
+
+    @property
+    def idle_keys(self) -> list[str]:
+        """A classifier's plan has always been allowed these, so they are reported and not refused."""
+        return self.box_keys if self.output in ("logits", "probabilities") else []
 
     @property
     def code(self) -> dict[str, Path]:

@@ -18,6 +18,8 @@ def limitations(store: Store, results: list[Result]) -> Iterator[str]:
         yield "The verdict rests on stored predictions: no model file was judged."
     if plan.model.decode or plan.model.predict or (plan.model.preprocess and plan.model.preprocess.function):
         yield "The figures hold for the model with the plan's own code. Files that it reads were not hashed."
+    if idle := plan.model.idle_keys:
+        yield f"These keys of [model] are for detectors, and had no effect: {some(idle)}."
     if not judged:
         yield "No gate measures accuracy."
     elif sum(plan.datasets[name].role == "test" for name in judged) < 2:

@@ -6,8 +6,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from checking import checked, cohort_of, refused
+from PIL import Image
 from sklearn.metrics import roc_auc_score
 
+from visado.checks.metrics import NOT_RESTATED
 from visado.checks.planning import check_type, parse_plan, validate
 from visado.checks.shipped import SHIPPED
 from visado.datasets.cases import Cases
@@ -19,8 +21,11 @@ from visado.stats.flag_metrics import FLAG_METRICS
 from visado.tasks.classification.choosing import Chosen
 from visado.tasks.classification.probabilities import Probabilities
 from visado.tasks.flagging import Flagged
+from visado.tasks.multi_label.finding import FINDING
 from visado.tasks.question import Material
 from visado.tasks.registry import task_of
+from visado.tasks.regression.grading import GRADING
+from visado.tasks.segmentation.marking import MARKING
 
 # For each check: the keys that it needs, and whether `rule` has a part in its figures.
 GATES = {
@@ -65,6 +70,88 @@ def test_boxes_cannot_be_judged_once_a_group():
         plan_with("boxes", {"group": "patient", "unit": "group"})
 
 
+MODELS = {
+    "detector": {"output": "yolo-v8"},
+    "classifier": {"output": "logits"},
+    "multi-label": {"task": "multi-label", "output": "logits"},
+    "regression": {"output": "value", "cuts": [0.5]},
+    "segmenter": {"task": "segmentation", "output": "logits"},
+}
+SIDES = {"positive": ["b"], "negative": ["a"]}
+BOX_KEYS = {"min_score": 0.3, "iou": 0.5, "box_format": "xywh", "box_units": "fraction"}
+# A table, keys to set in it, and the tasks that take them. All the others must refuse them.
+KEYS = [
+    *(("model", {key: value}, {"detector", "classifier"}) for key, value in BOX_KEYS.items()),
+    ("model", {"min_score": 0.05, "iou": 0.7}, set(MODELS)),  # As every archive spells them out.
+    ("model", {"cuts": [0.4]}, {"regression"}),
+    ("model", {"fields": {"rows": ["x1", "y1", "x2", "y2", "scores"]}}, set()),
+    ("model", {"strides": [8]}, set()),
+    ("model", {"abstain": "a"}, {"classifier"}),
+    ("model", {"grades": ["b", "a"]}, {"classifier"}),
+    ("dataset", {"masks": "m"}, {"segmenter"}),
+    ("dataset", {"mask_suffix": "_m"}, {"segmenter"}),
+    ("dataset", {"void": 255}, {"segmenter"}),
+    ("dataset", {"void": 0}, set()),
+    ("dataset", {"boxes": "b"}, {"detector", "classifier"}),
+    ("dataset", {"box_classes": ["a", "b"]}, set()),
+    ("dataset", {"box_points": "polygon"}, set()),
+    ("dataset", {"complete_results": True}, set()),
+    ("dataset", {"separator": "|"}, {"detector", "classifier", "multi-label"}),
+    ("gate", {"prevalence": 0.1}, set(MODELS) - {"segmenter"}),
+    ("gate", {"rule": "r"}, {"detector", "classifier", "multi-label"}),
+]
+
+
+def plan_of(task, model=(), dataset=(), gate=()):
+    file = {"path": "m.onnx", "classes": ["a", "b"], "preprocess": {"resize": "stretch"}}
+    truth = {"segmenter": {"masks": "m"}, "multi-label": {}}.get(task, SIDES)
+    gate = {"min": {"coverage": 0.5}} | ({"rule": "r"} if task == "detector" else {}) | dict(gate)
+    document = {
+        "visado": {},
+        "model": file | MODELS[task] | dict(model),
+        "datasets": {"d": {"images": "i", "labels": "l.csv"} | truth | dict(dataset)},
+        "rules": {"r": {"tau": 0.5}} if "rule" in gate else {},
+        "gates": {"g": gate},
+    }
+    return validate(parse_plan(document, SHIPPED))
+
+
+@pytest.mark.parametrize("task", MODELS)
+@pytest.mark.parametrize(("table", "keys", "tasks"), KEYS, ids=["-".join(keys) for _, keys, _ in KEYS])
+def test_a_key_that_means_nothing_for_a_task_is_refused_by_name(task, table, keys, tasks):
+    if task in tasks:
+        plan_of(task, **{table: keys})
+    else:
+        with pytest.raises(PlanError, match=next(iter(keys))):
+            plan_of(task, **{table: keys})
+
+
+@pytest.mark.parametrize("figure", NOT_RESTATED)
+def test_a_figure_that_prevalence_would_change_and_does_not_restate_is_refused(figure):
+    plan_of("multi-label", gate={"min": {figure: 0.5}})
+    with pytest.raises(PlanError, match="without `prevalence`"):
+        plan_of("multi-label", gate={"min": {figure: 0.5}, "prevalence": 0.1})
+
+
+def test_a_classifiers_keys_for_boxes_are_said_to_have_no_effect(project):
+    add_sites(project, "even", "classifier")
+    project.plan["model"] |= BOX_KEYS
+    project.plan["gates"]["g"] = {"min": {"accuracy": 0}}
+    said = [line for line in checked(project).verdict["limitations"] if "no effect" in line]
+    assert len(said) == 1 and all(key in said[0] for key in BOX_KEYS)
+
+
+@pytest.mark.parametrize(
+    ("key", "value"), [("decode", "own.py:f"), ("predict", "own.py:f"), ("inputs", {"x": 1})]
+)
+def test_keys_for_running_a_model_are_refused_with_stored_predictions(project, key, value):
+    add_sites(project, "even", "classifier")
+    (project.path / "own.py").write_text("def f(): ...")
+    project.plan["model"][key] = value
+    project.plan["gates"]["g"] = {"min": {"accuracy": 0}}
+    assert f"`{key}` is for running a model" in refused(project)
+
+
 def add_sites(project, name, task, copies_of_negatives=1, site=None):
     """Site b's scores are noisier."""
     random = np.random.default_rng(0)
@@ -77,6 +164,72 @@ def add_sites(project, name, task, copies_of_negatives=1, site=None):
     if task == "classifier":
         project.plan["model"]["output"] = "probabilities"
     project.plan["rules"]["half"] = {"tau": 0.5}
+
+
+def add_answers(project, name, task, rows):
+    """Two sites of 60 cases for a multi-label, regression or segmentation model. Site b's are noisier."""
+    random = np.random.default_rng(0)
+    sites, truth = np.repeat(["a", "b"], 60), np.tile([0, 1], 60)
+    level = (0.35 + 0.3 * truth + random.normal(0, np.where(sites == "a", 0.15, 0.25))).clip(0.06, 0.99)
+    ids = [f"{name}-{chr(97 + n % 26)}{n}" for n in range(len(rows))]
+
+    def table(kind, **columns):
+        cells = zip(ids, *(values[rows] for values in columns.values()), strict=True)
+        return project.write_csv(f"{name}-{kind}.csv", ["image", *columns], cells)
+
+    def masks(kind, widths):
+        (folder := project.path / f"{name}-{kind}").mkdir()
+        for stem, width in zip(ids, widths[rows], strict=True):
+            Image.fromarray(np.tile(np.arange(16) < width, (8, 1)).astype(np.uint8)).save(
+                folder / f"{stem}.png"
+            )
+        return folder.name
+
+    project.plan["model"] = MODELS[task] | {"classes": ["0", "1"]}
+    if task == "segmenter":
+        project.plan["model"]["output"] = "labels"
+        keys = {"labels": table("labels", site=sites), "masks": masks("true", 5 + 5 * truth)}
+        keys["predictions"] = masks("found", 15 * level)
+    elif task == "regression":
+        keys = {"labels": table("labels", grade=truth, site=sites), "label": "grade"}
+        keys["predictions"] = table("values", value=level)
+    else:
+        project.plan["model"] |= {"output": "probabilities", "classes": ["dent", "rust"]}
+        keys = {"labels": table("labels", dent=truth, rust=truth, site=sites)}
+        keys["predictions"] = table("scores", dent=level, rust=level**1.5)
+    project.plan["datasets"][name] = keys
+
+
+@pytest.mark.parametrize(
+    ("task", "question"), [("multi-label", FINDING), ("regression", GRADING), ("segmenter", MARKING)]
+)
+def test_by_gives_every_figure_of_the_other_tasks_as_the_slice_alone_has_it(project, task, question):
+    add_answers(project, "both", task, np.arange(120))
+    add_answers(project, "alone", task, np.arange(60, 120))
+    gate = {"min": dict.fromkeys([*question.metrics, "coverage"], 0)}
+    project.plan["gates"] = {
+        "by": gate | {"dataset": "both", "by": "site"},
+        "alone": gate | {"dataset": "alone"},
+    }
+    run = checked(project)
+    by, alone = estimates(run, "by"), estimates(run, "alone")
+    assert len(by) == 2 * len(alone) and None not in alone.values()
+    assert {(m, s): by[m, f"b / {s}" if s else "b"] for m, s in alone} == pytest.approx(alone)
+
+
+@pytest.mark.parametrize(("task", "names"), [("multi-label", FINDING.metrics), ("regression", FLAG_METRICS)])
+def test_prevalence_gives_every_figure_of_the_other_tasks_as_such_a_population_has_it(project, task, names):
+    add_answers(project, "even", task, np.arange(120))
+    add_answers(project, "rare", task, np.repeat(np.arange(120), np.tile([3, 1], 60)))
+    for dataset in project.plan["datasets"].values() if task == "regression" else ():
+        dataset |= {"positive": [1], "negative": [0]}
+    gate = {"min": {name: 0 for name in names if name not in NOT_RESTATED}}
+    project.plan["gates"] = {
+        "restated": gate | {"dataset": "even", "prevalence": 0.25},
+        "rare": gate | {"dataset": "rare"},
+    }
+    run = checked(project)
+    assert estimates(run, "restated") == pytest.approx(estimates(run, "rare"))
 
 
 def estimates(run, gate):

@@ -51,7 +51,7 @@ class SlicedCheck(QuestionCheck):
             raise ValueError("`by` names a column twice")
 
     def splits_by_label(self, store: Store) -> bool:
-        return any(map(store.cases(self.dataset).is_label_column, self.columns()))
+        return any(store.cases(self.dataset).is_label_column(column) for column in self.columns())
 
     def parts(self, figure: str, store: Store) -> Sequence[str | None]:
         """A value that the plan expects and no case has is judged too, and cannot pass."""
