@@ -12,7 +12,7 @@ from visado import api
 from visado.cli import main
 from visado.session.verification import verify_archive
 from visado.stats.estimate import Estimate
-from visado.stats.flag_metrics import FLAG_METRICS
+from visado.tasks.detection.detector import FLAGGING
 from visado.versions import release
 
 
@@ -28,13 +28,13 @@ def earlier(project):
 
 
 def widen_sensitivity(monkeypatch, versions_on):
-    today = FLAG_METRICS["sensitivity"]
+    today = FLAGGING.metrics["sensitivity"]
     wider = replace(
         today,
         intervals=lambda sample: {("sensitivity", None): Estimate(today.estimate(sample).value, 0.5, 1)},
         version=today.version + versions_on,
     )
-    monkeypatch.setitem(FLAG_METRICS, "sensitivity", wider)
+    monkeypatch.setitem(FLAGGING.metrics, "sensitivity", wider)
 
 
 def test_a_changed_method_is_reassessed_and_forges_nothing(earlier, monkeypatch, capsys):

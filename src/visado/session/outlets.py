@@ -15,7 +15,7 @@ class Outlets:
     def __init__(self, options: Namespace, start: Path, plans: list[Path]) -> None:
         folder = start / (options.visado_reports or "reports")
         page, junit = (_named_file(vars(options), name, start) for name in ("htmlpath", "xmlpath"))
-        self.page = page and HtmlPage(page)
+        self.page = HtmlPage(page) if page else None
         # Where one of pytest's files is also one of visado's, it holds what both have to say.
         self.shared = {
             name: path

@@ -38,7 +38,9 @@ def _cell(name: str, judged: MatchedBoxes, class_name: str | None = None) -> Any
 
 def _by_class(judged: MatchedBoxes, basis: str) -> Table:
     boxes, ap = judged.true_boxes, judged.curves.mean(axis=(1, 2))
-    rows = [[name, boxes[at], _cell("ap50", judged, name), ap[at]] for at, name in enumerate(judged.classes)]
+    rows: list[list[Any]] = [
+        [name, boxes[at], _cell("ap50", judged, name), ap[at]] for at, name in enumerate(judged.classes)
+    ]
     return Table(
         title=f"Average precision ({basis})",
         columns=["class", "true boxes", "ap50", "ap50_95"],
