@@ -26,6 +26,7 @@ _NAME = rf"{_WORD}(?: {_WORD}){{0,3}}"
 _EXTENSION = r"\.[a-z]\w{1,6}\b"
 _ROOTED_PATH = re.compile(
     r"(?<![\w/\\.])(?!https?:)(?:[a-z]\w+:///?|[a-z]:[/\\]+|\\\\|(?:~\w*|\.\.?)[/\\]|/(?=[^\W\d]))"
+    r"(?!(?<=</)\w+>)"  # A closing tag is no path.
     rf"(?:{_NAME}[/\\]+)*(?:{_NAME}{_EXTENSION}|{_WORD}(?<![.:'])|)",
     re.I,
 )
