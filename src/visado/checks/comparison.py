@@ -15,6 +15,7 @@ from visado.evidence import views
 from visado.evidence.runner import Runner
 from visado.evidence.store import Store, derived
 from visado.exhibits import display
+from visado.exhibits.numbers import number
 from visado.exhibits.parts import Chart, Exhibits, Figure
 from visado.inference.passes import Source
 from visado.plan.schema import Plan
@@ -144,9 +145,8 @@ class ComparisonCheck(PairedCheck, SlicedCheck):
             overlaps = np.where(self._images(store, part.part), _overlaps(store, self), np.nan)
             names = views.case_names(store, self.dataset)
             images, least = int((~np.isnan(overlaps)).sum()), np.nanargmin(overlaps)
-            detail = (
-                f"{images} images have paired boxes; case {names[least]} is worst, at {overlaps[least]:.3f}"
-            )
+            worst = number(overlaps[least])
+            detail = f"{images} images have paired boxes; case {names[least]} is worst, at {worst}"
             return {"support": Support(images, "images with boxes"), "detail": detail}
         about = self.about_pairing(store, figure, self.both(store, figure, part.part))
         if self.is_with_reader(store.plan) and (metric := self.metric(figure, store.plan)):
@@ -198,13 +198,15 @@ class ComparisonCheck(PairedCheck, SlicedCheck):
         largest = differences.max()
         chart = Chart(
             title="Score differences",
-            alt=f"Histogram of each image's largest score difference, up to {largest:.3g}.",
+            alt=f"Histogram of each image's largest score difference, up to {number(largest)}.",
             x_label="largest score difference in an image",
             y_label="share of images",
             series=[display.histogram("images", differences, np.linspace(0, max(largest, 1e-9), 21))],
         )
         usual = np.median(differences)
-        exhibits.answer += f" Scores differ by at most {largest:.3g}, and by {usual:.3g} on the median image."
+        exhibits.answer += (
+            f" Scores differ by at most {number(largest)}, and by {number(usual)} on the median image."
+        )
         exhibits.charts.append(chart)
         exhibits.methods += [OVERLAP_METHOD] if store.task.overlap else []
         exhibits.limitations += _compared(store, self)[2]

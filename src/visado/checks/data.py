@@ -162,7 +162,7 @@ class DataCheck(Check):
             display.records_table("Findings", summary),
             display.listed_cases("Sets of copies", ["copies", "labels"], rows, len(sets)),
         ]
-        answer = f"{sum(len(each.cases) - 1 for each in sets)} of {len(names)} images are surplus copies."
+        answer = f"{sum(len(each.cases) - 1 for each in sets):,} of {len(names):,} images are surplus copies."
         if self.against is not None:
             shared = store.observed(SharedCases, self.dataset, self.against).cases
             others = views.case_names(store, self.against)
