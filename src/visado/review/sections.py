@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from visado.checks.check import Reviewed, checks_of
-from visado.errors import VisadoError
+from visado.errors import UndefinedError, VisadoError
 from visado.evidence import views
 from visado.evidence.records import Evidence
 from visado.evidence.store import Store
@@ -125,7 +125,7 @@ def sections_of(store: Store, evidence: Evidence) -> list[Section]:
     failing = {entry.gate for entry in evidence.gates if entry.status in ("FAIL", "INCONCLUSIVE")}
     found: dict[tuple[object, ...], Section] = {}
     for name in sorted(measured, key=lambda name: name not in failing):
-        with suppress(VisadoError):  # The verdict says what could not be measured.
+        with suppress(VisadoError, UndefinedError):  # The verdict says what could not be measured.
             for reviewed in checks_of(store.plan)[name].reviewed(store):
                 if name not in failing and reviewed.sources[-1].perturbation:
                     continue  # Their pictures would all have to be made.
