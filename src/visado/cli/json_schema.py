@@ -75,7 +75,8 @@ def _gate_schema(check: str) -> Schema:
 
 def _figures(kind: type[Check]) -> list[str]:
     """Those that it has for any task. None where users name their own."""
-    gate, datasets = kind.model_construct(dataset="any", rule=None), {"any": Dataset.model_construct()}
+    gate = kind.model_construct(dataset="any", rule=None, against="any")
+    datasets = {"any": Dataset.model_construct()}
     models = (
         ModelSpec.model_construct(task=task.name, output=task.layouts[0], abstain="any") for task in TASKS
     )
