@@ -9,8 +9,8 @@ from benchmarks.false_passes.simulation import cell_name
 
 RESULTS = Path(__file__).with_name("results")
 DOCS = Path(__file__).parents[2] / "docs" / "methods.md"
-HEAD = "| Family | Figure | Worst cell | Studies | False passes | Power there | Gap |\n"
-LIMITS_HEAD = "| Family | Figure most misled | What the sample may miss | Studies | False passes |\n"
+HEAD = "| Family | Worst figure and cell | Studies | False passes | Power |\n"
+LIMITS_HEAD = "| Figure | What the sample may miss | Studies | False passes |\n"
 
 
 def save(family, outcomes, limits):
@@ -43,16 +43,15 @@ def documented():
     worst, limits = [], []
     for family in POPULATIONS:
         stored = load(family)
-        worst += [
-            f"{_row(family, name, row)} {row['power']:.0%} | {row['gap']:g} |\n"
-            for name, row in stored["figures"].items()
-        ]
-        limits += [_row(family, row["figure"], row) + "\n" for row in stored["limits"]]
+        if stored["figures"]:
+            name, row = max(stored["figures"].items(), key=lambda figure: figure[1]["false_passes"])
+            worst.append(f"| {family} | `{name}`: {_cells(row)} {row['power']:.0%} |\n")
+        limits += [f"| `{row['figure']}` | {_cells(row)}\n" for row in stored["limits"]]
     return _with_rows(_with_rows(DOCS.read_text(encoding="utf-8"), HEAD, worst), LIMITS_HEAD, limits)
 
 
-def _row(family, name, row):
-    return f"| {family} | `{name}` | {row['cell']} | {row['studies']:,} | {row['false_passes']:.1%} |"
+def _cells(row):
+    return f"{row['cell']} | {row['studies']:,} | {row['false_passes']:.1%} |"
 
 
 def _with_rows(page, head, rows):

@@ -1,6 +1,7 @@
-"""The manual's links, and the README's plan and commands."""
+"""The manual's links, its generated pages, and the README's plan and commands."""
 
 import re
+import runpy
 import shlex
 import shutil
 import tomllib
@@ -12,6 +13,7 @@ from kit import COLOURS
 from markdown_it import MarkdownIt
 
 from visado.cli import main
+from visado.cli.json_schema import plan_schema
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted(
@@ -52,6 +54,20 @@ def test_every_relative_link_resolves(page):
 
 def test_the_readme_lists_every_page():
     assert {page for page in PAGES if page.startswith("docs/")} <= set(links(ROOT / "README.md"))
+
+
+def test_the_generated_pages_are_current():
+    for path, text in runpy.run_path(ROOT / "docs/generate.py")["generated"]().items():
+        assert path.read_text("utf-8") == text, "run: python docs/generate.py"
+
+
+def test_the_reference_names_every_key_and_figure():
+    """A key without a docstring would be left out."""
+    page, definitions = (ROOT / "docs/plan.md").read_text("utf-8"), plan_schema()["$defs"]
+    keys = [table.get("properties", {}) for table in definitions.values()]
+    figures = {name for own in keys for name in own.get("min", {}).get("properties", ())}
+    names = {name.removesuffix("_drop") for name in figures.union(*keys)} - {"preprocess"}
+    assert sorted(name for name in names if f"`{name}`" not in page) == []
 
 
 @pytest.fixture

@@ -48,7 +48,7 @@ def as_shell(language, code):
         return f"printf '\\n%s' {shlex.quote(code)} >> {target[1]}\n"
     if language == "python":
         return f"python -c {shlex.quote(code)}\n"
-    if language != "sh" or code.startswith("pip install") or code == EXAMPLE:
+    if language != "sh":
         return ""
     return re.sub(r"# exits with (\d)", r"&& exit 99 || [ $? = \1 ]", code)
 
@@ -62,7 +62,7 @@ def example(tmp_path_factory):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", ["start-ci", "start-evidence", "start-export", "commands"])
+@pytest.mark.parametrize("page", ["start-ci", "start-evidence", "start-export", "python"])
 def test_a_page_does_what_it_says(example, tmp_path, page):
     shutil.copy(example / "thresholds.toml", tmp_path)
     for shared in ("fixtures", ".visado"):

@@ -9,11 +9,7 @@ from visado.checks import planning
 from visado.checks.shipped import SHIPPED
 from visado.errors import PlanError
 from visado.plan import load
-from visado.plan.dataset_spec import Dataset
 from visado.plan.load import read_document, redacted_toml
-from visado.plan.model_spec import Preprocess, Reference
-from visado.plan.rule_spec import Calibrate, Rule
-from visado.plan.schema import Settings, Statements
 
 
 def parse_plan(document, folder=None):
@@ -153,19 +149,3 @@ def test_the_redacted_plan_keeps_the_limits_and_loses_the_names():
     text = redacted_toml(parse_plan(document))
     assert not re.search(r"smith|ward-7|\.onnx|\.csv", text)
     assert parse_plan(tomllib.loads(text)).gates == parse_plan(document).gates
-
-
-def test_the_reference_page_names_every_key_and_check(pytestconfig):
-    page = (pytestconfig.rootpath / "docs" / "plan.md").read_text()
-    tables = [
-        Settings,
-        Reference,
-        Preprocess,
-        Dataset,
-        Rule,
-        Calibrate,
-        Statements,
-        *(planning.check_type(SHIPPED, name) for name in SHIPPED),
-    ]
-    names = {key for table in tables for key in table.model_fields} - {"name"} | set(SHIPPED)
-    assert sorted(name for name in names if f"`{name}`" not in page) == []
