@@ -10,6 +10,8 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TextIO, TypeVar
 
+from threadpoolctl import threadpool_limits
+
 from visado.errors import DataError, ModelError
 from visado.images.decoding import read_bytes
 from visado.images.depth import DepthUnknown
@@ -70,6 +72,8 @@ class Engine:
             cluster = stack.enter_context(closing(self._connect())) if self._scheduler else None
             work = self._worker(paths, jobs, stack.enter_context(closing(Models())), cluster, bits, reduce)
             threads = cluster.slots if cluster else usable_cores()
+            # Every core has an image already, and BLAS threads that wait for each other would spin.
+            stack.enter_context(threadpool_limits(1, "blas"))
             pool = ThreadPoolExecutor(threads)
             stack.callback(pool.shutdown, cancel_futures=True)
             if cluster:
