@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from kit import Project
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -36,4 +35,6 @@ def _keep_imports():
 @pytest.fixture
 def project(_keep_imports, request):
     """Name a user's test file test_user*.py, so that each run imports its own."""
+    from kit import Project  # Not at the top: the example loads this file too, without tests/support.
+
     return Project(request.getfixturevalue("pytester"))
