@@ -22,7 +22,7 @@ from lime.lime_image import LimeImageExplainer
 from scipy.special import softmax
 
 from visado.checks.explanations import quality
-from visado.checks.explanations.explainer import Explainer, Subject
+from visado.checks.explanations.explainer import ExplainedImage, Explainer
 from visado.checks.explanations.maps import Map, superpixels
 from visado.checks.explanations.recipe import Recipe
 from visado.images.decoding import decode, read_bytes
@@ -78,7 +78,7 @@ def compare(spec: ModelSpec, pixels: np.ndarray, samples: int, rounds: int) -> N
     resized = threaded.resize(pixels)
     with Explainer(spec) as explainer:
         runs = {
-            "visado": lambda: Subject(explainer, resized, recipe).explain("lime"),
+            "visado": lambda: ExplainedImage(explainer, resized, recipe).explain("lime"),
             "lime, its defaults": lambda: with_package(threaded, resized, recipe, None),
             "lime, same superpixels": lambda: with_package(
                 threaded, resized, recipe, lambda image: superpixels(image, recipe.superpixels)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from visado.errors import PlanError, VisadoError
 from visado.session.folder import UNFINISHED, VERDICT, Reports
-from visado.session.inputs import inputs_of
+from visado.session.read_files import inputs_of
 
 if TYPE_CHECKING:
     from visado.evidence.records import Evidence

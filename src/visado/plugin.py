@@ -97,7 +97,7 @@ def pytest_configure(config: pytest.Config) -> None:
         raise pytest.UsageError("python -O with --assert=plain removes the gates' assertions; drop either")
     if "visado.suite" not in sys.modules:  # Unless pytest rewrites them, python -O removes its assertions.
         pytest.register_assert_rewrite("visado.suite")
-    from visado.session.run import PlanRun
+    from visado.session.plan_run import PlanRun
 
     gc.freeze()  # The libraries' objects last as long as the process; sweeping them costs 0.3 s a run.
     config.pluginmanager.register(PlanRun(config, plan, _cache(options, start)), RUN_PLUGIN)

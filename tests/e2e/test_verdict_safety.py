@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from visado.session import run as session
+from visado.session import plan_run as session
 
 ENTRY = "thresholds.toml::metrics::test_accuracy[screening-sensitivity]"
 OLD_TITLE = "The older release"

@@ -5,7 +5,7 @@ from scipy import signal, special
 
 from benchmarks.false_passes.population import Design, Figure, Population
 from visado.checks.latency import IMAGES, QUANTILES, LatencyCheck
-from visado.stats.timings import Series
+from visado.stats.timings import TimingSeries
 
 CONFIDENCE = 0.95
 
@@ -20,7 +20,7 @@ def draw(chance, memory=0, spread=0.2, jitter=0, spikes=0, slow_images=0, repeat
     images = chance.cases // repeats if slow_images else IMAGES
     ms *= np.resize(np.where(chance.uniform()[:images] < slow_images, 3, 1), chance.cases)
     reference = 10 * np.exp(spread * load / 2 + 0.02 * special.ndtri(chance.uniform()))
-    return [Series(values, images, by_image=slow_images > 0) for values in (ms, ms / reference)]
+    return [TimingSeries(values, images, by_image=slow_images > 0) for values in (ms, ms / reference)]
 
 
 def _figure(estimate, higher_is_better=False):

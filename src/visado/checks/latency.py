@@ -25,7 +25,7 @@ from visado.plan.schema import Plan
 from visado.plan.validate import require_images, require_known, require_model
 from visado.stats import timings
 from visado.stats.metric import Support
-from visado.stats.timings import Series
+from visado.stats.timings import TimingSeries
 
 QUANTILES = {"median_ms": 0.5, "p95_ms": 0.95, "p99_ms": 0.99}
 IMAGES = 24  # Held in memory as tensors, to time the model alone.
@@ -83,11 +83,11 @@ class LatencyCheck(FileCheck):
     def gather(self, runner: Runner) -> None:
         runner.observe(Timings, lambda: _take_timings(runner, self), self.name)
 
-    def series(self, store: Store, values: ArrayLike | None = None) -> Series:
+    def series(self, store: Store, values: ArrayLike | None = None) -> TimingSeries:
         """The candidate's timings, or other values with one for each round."""
         taken = store.observed(Timings, self.name)
         values = np.array(taken.ms if values is None else values)
-        return Series(values, taken.images, by_image=self.scope == "end-to-end")
+        return TimingSeries(values, taken.images, by_image=self.scope == "end-to-end")
 
     def about(self, store: Store, figure: str, part: Slice) -> About:
         taken = self.series(store)
@@ -185,7 +185,7 @@ def _steps(runner: Runner, gate: LatencyCheck, model: Model, cases: np.ndarray) 
     return [step(case) for case in cases]
 
 
-def _too_few(store: Store, figure: str, taken: Series) -> str:
+def _too_few(store: Store, figure: str, taken: TimingSeries) -> str:
     needed = timings.timings_needed(QUANTILES.get(figure, 0.5), store.plan.visado.confidence)
     if figure not in (*QUANTILES, "slowdown") or taken.units >= needed:
         return ""

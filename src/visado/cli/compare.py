@@ -47,7 +47,7 @@ def run(options: Namespace) -> int:
     if len(options.new) == 1:
         return int(api.compare(options.old, options.new[0], options.images, **keys).verdict != "PASS")
 
-    from visado.report.shortlist import terminal_lines
+    from visado.report.shortlist_page import terminal_lines
 
     overall, _ = api.compare_several(options.old, options.new, options.images, **keys)
     report = Path(options.reports or "reports", "report.html").absolute()

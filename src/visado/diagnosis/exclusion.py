@@ -35,7 +35,7 @@ FIX = (
 )
 
 
-class Sample:
+class Witnesses:
     """Images that are fed to hybrids, and judged against the reference."""
 
     def __init__(self, runner: Runner, model: Model, trials: Trials) -> None:
@@ -81,8 +81,8 @@ class Sample:
 def nodes_to_exclude(runner: Runner, model: Model, search: Search, hybrids: Hybrids) -> Cause | None:
     """None unless the set is proved on images that had no part in choosing it."""
 
-    def sample(cases: np.ndarray) -> Sample:
-        return Sample(runner, model, search.sample(cases))
+    def sample(cases: np.ndarray) -> Witnesses:
+        return Witnesses(runner, model, search.sample(cases))
 
     order, used = search.order, min(TO_CHOOSE, len(search.order) // 2)
     ranking = sample(order[: min(TO_RANK, used)])
@@ -104,7 +104,7 @@ def nodes_to_exclude(runner: Runner, model: Model, search: Search, hybrids: Hybr
     return None
 
 
-def _harms_alone(runner: Runner, hybrids: Hybrids, sample: Sample) -> dict[str, tuple[float, int]]:
+def _harms_alone(runner: Runner, hybrids: Hybrids, sample: Witnesses) -> dict[str, tuple[float, int]]:
     """The mean score difference and the flips with each node alone quantised.
 
     The float tensors are carried along the graph, so each trial runs only what follows its node.
@@ -119,7 +119,7 @@ def _harms_alone(runner: Runner, hybrids: Hybrids, sample: Sample) -> dict[str, 
     return {name: harms[name] for name in hybrids.units}
 
 
-def _fewest(hybrids: Hybrids, ranked: list[str], sample: Sample) -> list[str]:
+def _fewest(hybrids: Hybrids, ranked: list[str], sample: Witnesses) -> list[str]:
     """The shortest run of the worst nodes that restores the sample, less each that it can do without."""
 
     @cache
@@ -142,7 +142,7 @@ def _cause(
     harms: dict[str, tuple[float, int]],
     kept: list[str],
     ranked_on: int,
-    proving: Sample,
+    proving: Witnesses,
     restored: Outputs,
 ) -> Cause:
     names, before = list(harms), proving.as_shipped

@@ -17,7 +17,7 @@ from visado.plan.schema import Plan
 from visado.stats.estimate import Estimate, Sampling
 from visado.stats.flag_metrics import FLAG_METRICS, Flags
 from visado.stats.metric import Metric
-from visado.stats.planning import MOST_CASES, cases_for_share, power_margin
+from visado.stats.sample_size import MOST_CASES, cases_for_share, power_margin
 
 # Plain proportions, with what they count.
 SHARES = {

@@ -71,17 +71,17 @@ def _unit(looks: np.ndarray) -> np.ndarray:
     return looks / np.linalg.norm(looks, axis=-1, keepdims=True).clip(min=1e-6)
 
 
-class Shared(NamedTuple):
+class SharedSpots(NamedTuple):
     share: float = 0  # of the spots
     zoom: float = 0  # how far from 1, on the axis where it is furthest
     shift: float = 0  # likewise, in pixels
 
 
-def shared_spots(one: np.ndarray, other: np.ndarray) -> Shared:
+def shared_spots(one: np.ndarray, other: np.ndarray) -> SharedSpots:
     """The spots of two images that look alike, and that one zoom and shift lay on each other."""
     first, second = (spots[spots["kind"] > 0] for spots in (one.view(_SPOT), other.view(_SPOT)))
     if min(len(first), len(second)) < _MIN_SHARED:
-        return Shared()
+        return SharedSpots()
     cosines = _LOOK.turned(_unit(first["look"])) @ _unit(second["look"]).T
     alike = cosines.max(axis=2) >= _SAME_LOOK
     way = int(alike.sum(axis=0).argmax())
@@ -89,16 +89,16 @@ def shared_spots(one: np.ndarray, other: np.ndarray) -> Shared:
     there = second["place"][cosines[alike[:, way], way].argmax(axis=1)] + 0.5
     near = np.abs(here - there).max(axis=1) <= _MOST_MOVED
     if near.sum() < _MIN_SHARED:
-        return Shared()
+        return SharedSpots()
     here, there = here[near], there[near]
     fits = _in_line(here[:, 0], there[:, 0]) & _in_line(here[:, 1], there[:, 1])
     if fits.sum() < _MIN_SHARED:
-        return Shared()
+        return SharedSpots()
     here, there = here[fits], there[fits]
     if min(*here.std(axis=0), *there.std(axis=0)) < _MIN_SPREAD:
-        return Shared()
+        return SharedSpots()
     zoom, shift = there.std(axis=0) / here.std(axis=0) - 1, (there - here).mean(axis=0)
-    return Shared(len(here) / max(len(first), len(second)), np.abs(zoom).max(), np.abs(shift).max())
+    return SharedSpots(len(here) / max(len(first), len(second)), np.abs(zoom).max(), np.abs(shift).max())
 
 
 def _in_line(here: np.ndarray, there: np.ndarray) -> np.ndarray:

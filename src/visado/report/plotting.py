@@ -60,7 +60,7 @@ def plot(chart: Chart, kind: str) -> bytes:
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(STYLE)
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure = Sheet(chart).figure
+        figure = Plate(chart).figure
         if kind == "svg":
             FigureCanvasSVG(figure).print_svg(file, metadata={"Date": None})
         else:
@@ -71,7 +71,7 @@ def plot(chart: Chart, kind: str) -> bytes:
     return file.getvalue()
 
 
-class Sheet:
+class Plate:
     """From the top: the title, the plot, its scale, the legend, and notes on what is left out."""
 
     def __init__(self, chart: Chart) -> None:

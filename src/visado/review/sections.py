@@ -77,7 +77,7 @@ class Part:
 
 
 @dataclass(eq=False)
-class Section:
+class GateErrors:
     """Gates that judge the same answers share one."""
 
     store: Store
@@ -119,11 +119,11 @@ class Section:
         return np.argsort(unit_of, kind="stable"), np.append(0, np.bincount(unit_of).cumsum())
 
 
-def sections_of(store: Store, evidence: Evidence) -> list[Section]:
+def sections_of(store: Store, evidence: Evidence) -> list[GateErrors]:
     """Of the gates that were measured, the failing ones first."""
     measured = [part.gate for part in evidence.experiments if part.problem is None]
     failing = {entry.gate for entry in evidence.gates if entry.status in ("FAIL", "INCONCLUSIVE")}
-    found: dict[tuple[object, ...], Section] = {}
+    found: dict[tuple[object, ...], GateErrors] = {}
     for name in sorted(measured, key=lambda name: name not in failing):
         with suppress(VisadoError, UndefinedError):  # The verdict says what could not be measured.
             for reviewed in checks_of(store.plan)[name].reviewed(store):
@@ -131,7 +131,7 @@ def sections_of(store: Store, evidence: Evidence) -> list[Section]:
                     continue  # Their pictures would all have to be made.
                 key = (*map(id, reviewed.answers), None if reviewed.moved is None else name)
                 if key not in found:
-                    found[key] = Section(store, reviewed.sources, list(_parts(store, reviewed)))
+                    found[key] = GateErrors(store, reviewed.sources, list(_parts(store, reviewed)))
                 if name not in found[key].gates:
                     found[key].gates.append(name)
                 found[key].is_failing |= name in failing

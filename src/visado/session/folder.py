@@ -10,7 +10,7 @@ from typing import BinaryIO
 from filelock import FileLock
 
 from visado.errors import VisadoError
-from visado.session.ownership import ARCHIVE, RECORD, Record, aside, checksum
+from visado.session.ownership import ARCHIVE, RECORD, Written, aside, checksum
 
 VERDICT = "verdict.json"
 PARTIAL = ".visado-partial"
@@ -33,14 +33,14 @@ class Reports:
     def retire(self) -> None:
         """Set the last run aside. A folder that holds nothing of visado's is left as it is."""
         with self._explaining(), self._lock_if_used():
-            if self._owned(Record.of(self.path)):
+            if self._owned(Written.of(self.path)):
                 with self._lock:
                     self._clear()
 
     def require_room(self, names: Iterable[str]) -> None:
         """Refuse a folder where these files would replace what is not visado's, or what the run reads."""
         with self._explaining(), self._lock_if_used():
-            own = [*self._owned(Record.of(self.path)), *([VERDICT] if self._says_unfinished() else [])]
+            own = [*self._owned(Written.of(self.path)), *([VERDICT] if self._says_unfinished() else [])]
             for name in [*own, *names]:
                 self._require_unread(name)
                 if name not in own and os.path.realpath(self.path / name) not in self._lent:
@@ -78,8 +78,8 @@ class Reports:
         """Taking the lock makes a file, and a folder that is refused must not gain one."""
         return self._lock if (self.path / RECORD).exists() else nullcontext()
 
-    def _clear(self, keep_finished: bool = True) -> Record:
-        record = Record.of(self.path)
+    def _clear(self, keep_finished: bool = True) -> Written:
+        record = Written.of(self.path)
         owned = self._owned(record)
         if owned and record.finished and keep_finished:
             self._set_aside(record, owned)
@@ -92,10 +92,10 @@ class Reports:
             litter.unlink()  # From a run that was killed.
         if not os.path.lexists(self.path / VERDICT):
             write_whole(self.path / VERDICT, NO_VERDICT)
-        self._save(record := Record(left, record.previous, finished=False))
+        self._save(record := Written(left, record.previous, finished=False))
         return record
 
-    def _set_aside(self, record: Record, names: list[str]) -> None:
+    def _set_aside(self, record: Written, names: list[str]) -> None:
         """It needs no room on the disk, and the next run can finish it if this one is killed."""
         older, moved = (
             {name for name, digest in checksums.items() if self._matches(aside(name), digest)}
@@ -119,7 +119,7 @@ class Reports:
             else:
                 source.replace(target)
 
-    def _owned(self, record: Record) -> list[str]:
+    def _owned(self, record: Written) -> list[str]:
         """In the order of going: no page outlasts its verdict.json, and that never outlasts its archive."""
         owned = [name for name, digest in record.current.items() if self._matches(name, digest)]
         return sorted(owned, key=lambda name: (name == ARCHIVE, name == VERDICT))
@@ -156,7 +156,7 @@ class Reports:
         if any(name.startswith("private/") for name in names) and not os.path.lexists(ignore):
             write_whole(ignore, "*\n")
 
-    def _save(self, record: Record) -> None:
+    def _save(self, record: Written) -> None:
         write_whole(self.path / RECORD, record.text())
 
     @contextmanager

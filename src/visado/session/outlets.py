@@ -8,7 +8,7 @@ from pathlib import Path
 from visado.errors import VisadoError
 from visado.session.folder import Reports
 from visado.session.html import HtmlPage
-from visado.session.inputs import inputs_of
+from visado.session.read_files import inputs_of
 
 
 class Outlets:

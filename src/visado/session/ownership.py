@@ -30,7 +30,7 @@ Checksums = dict[str, str]  # By the name of a file within its run.
 
 
 @dataclass
-class Record:
+class Written:
     current: Checksums
     previous: Checksums
     finished: bool  # Whether the current files are those of a run that was not aborted.

@@ -17,7 +17,7 @@ from visado.plan.load import redacted_toml
 from visado.report.bundle import derived_files
 from visado.report.exports import operating_points
 from visado.review.page import review_page
-from visado.review.predictions import predictions_table
+from visado.review.prediction_rows import predictions_table
 from visado.review.sections import sections_of
 from visado.session.folder import Content
 from visado.verdict.ledger import Ledger

@@ -10,7 +10,7 @@ from visado.errors import PlanError, VisadoError
 from visado.evidence.records import Evidence
 from visado.exhibits import display
 from visado.exhibits.parts import Cell, Exhibits, Table
-from visado.report.shortlist import shortlist_files
+from visado.report.shortlist_page import shortlist_files
 from visado.session.folder import Reports
 from visado.verdict.statuses import worst_status
 

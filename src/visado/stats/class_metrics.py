@@ -9,8 +9,8 @@ import numpy as np
 from visado.stats import multiclass
 from visado.stats.binary import F1_METHOD
 from visado.stats.bootstrap import BOOTSTRAP_METHOD, PAIRED_BOOTSTRAP_METHOD
+from visado.stats.confidence import ECE_DROP_METHOD, ECE_METHOD, LOSS_DROP_METHOD, LOSS_METHOD
 from visado.stats.metric import Estimates, Metric, Sample, Support, by_name
-from visado.stats.probabilities import ECE_DROP_METHOD, ECE_METHOD, LOSS_DROP_METHOD, LOSS_METHOD
 from visado.stats.proportions import PAIRED_METHOD, PROPORTION_METHOD
 
 MOST_PAIRS = 5

@@ -4,8 +4,8 @@ import numpy as np
 
 from visado.stats.binary import f1_from_jaccard
 from visado.stats.bootstrap import interval, resample
+from visado.stats.confidence import BINS, binned, cross_entropy, cross_entropy_rise, ece, ece_rise
 from visado.stats.estimate import UNDEFINED, Estimate, Sampling, bounded, ratio
-from visado.stats.probabilities import BINS, binned, cross_entropy, cross_entropy_rise, ece, ece_rise
 from visado.stats.proportions import paired_drop, proportion
 
 OVERALL = ("accuracy", "balanced_accuracy", "macro_f1", "mcc", "kappa", "cross_entropy", "ece")

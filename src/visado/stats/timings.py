@@ -26,7 +26,7 @@ METHOD = (
 
 
 @dataclass(frozen=True, eq=False)
-class Series:
+class TimingSeries:
     """Values in the order taken, going round `images` images."""
 
     values: np.ndarray

@@ -10,7 +10,7 @@ from visado.exhibits.parts import Figure
 from visado.experiments.entries import REPORT, Entry, entries_of
 from visado.plan.schema import Plan
 from visado.stats.estimate import Estimate
-from visado.stats.planning import cases_to_settle
+from visado.stats.sample_size import cases_to_settle
 from visado.verdict import messages
 from visado.verdict.statuses import doubted_status, or_else, status_of
 

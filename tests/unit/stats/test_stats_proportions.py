@@ -8,8 +8,8 @@ from scipy import optimize, stats
 from statsmodels.stats.proportion import proportion_confint
 
 from visado.stats.estimate import UNDEFINED, Estimate, Sampling
-from visado.stats.planning import cases_to_settle
 from visado.stats.proportions import clopper_pearson, paired_drop, proportion
+from visado.stats.sample_size import cases_to_settle
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

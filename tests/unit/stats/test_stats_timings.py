@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from scipy import signal, stats
 
-from visado.stats.timings import Series, timings_needed
+from visado.stats.timings import TimingSeries, timings_needed
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
 def series(values, images=24, by_image=False):
-    return Series(np.asarray(values, dtype=float), images, by_image)
+    return TimingSeries(np.asarray(values, dtype=float), images, by_image)
 
 
 @pytest.mark.parametrize("q", [0.5, 0.95, 0.99])

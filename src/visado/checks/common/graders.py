@@ -21,7 +21,7 @@ METHOD = (
 )
 
 
-class Graded(Observation):
+class Gradings(Observation):
     """For each grader, the columns of their `Decisions`."""
 
     kind = "graders"
@@ -31,12 +31,12 @@ class Graded(Observation):
 def observe_graders(runner: Runner, name: str) -> None:
     dataset, cases = runner.plan.datasets[name], runner.cases(name)
 
-    def read() -> Graded:
+    def read() -> Gradings:
         tables = (read_decisions(runner.store.task, x, name, dataset, cases, False) for x in dataset.graders)
-        return Graded(answers=[{key: own.tolist() for key, own in x.columns.items()} for x in tables])
+        return Gradings(answers=[{key: own.tolist() for key, own in x.columns.items()} for x in tables])
 
     runner.scan(name)
-    runner.observe(Graded, read, name)
+    runner.observe(Gradings, read, name)
 
 
 def graded_classes(store: Store, name: str) -> list[str | None]:
@@ -55,7 +55,7 @@ def votes(store: Store, name: str, class_name: str | None) -> tuple[np.ndarray, 
 
 @derived
 def _graders(store: Store, name: str) -> list[Decisions]:
-    answers = store.observed(Graded, name).answers
+    answers = store.observed(Gradings, name).answers
     return [Decisions({key: np.array(values) for key, values in own.items()}) for own in answers]
 
 

@@ -45,7 +45,7 @@ class Explainer:
         self, pixels: np.ndarray, recipe: Recipe, boxes: np.ndarray, relative: bool, draw: bool
     ) -> dict[str, Any]:
         """One image's measures and, if `draw`, its overlay, as JSON."""
-        subject = Subject(self, pixels, recipe)
+        subject = ExplainedImage(self, pixels, recipe)
         explained = subject.explain(recipe.method)
         measures = asdict(subject.measure(explained, boxes, relative))
         return {"measures": measures, "overlay": overlay(subject.resized, explained) if draw else None}
@@ -70,7 +70,7 @@ class Explainer:
         return self.model.named(self.model.run(self.model.tensor(resized)))
 
 
-class Subject:
+class ExplainedImage:
     """One image as the model sees it. What is explained is its highest score."""
 
     def __init__(self, explainer: Explainer, pixels: np.ndarray, recipe: Recipe) -> None:

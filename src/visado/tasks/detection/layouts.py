@@ -8,7 +8,8 @@ import numpy as np
 
 from visado.errors import refusal
 from visado.plan.model_spec import BOX_FIELDS, ModelSpec
-from visado.tasks.detection import fields, heads
+from visado.tasks.detection import heads
+from visado.tasks.detection import listed_boxes as fields
 from visado.tasks.raw import (
     ROUNDING,
     Raw,

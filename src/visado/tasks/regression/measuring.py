@@ -14,8 +14,8 @@ from visado.stats.estimate import z_score
 from visado.stats.value_metrics import VALUE_METRICS, Readings
 from visado.tasks.classification.choosing import METHOD
 from visado.tasks.question import Answers, Material, Question, require_labels
+from visado.tasks.regression.numeric_labels import true_values
 from visado.tasks.regression.quantities import quantities_of
-from visado.tasks.regression.truth import true_values
 
 MOST_POINTS = 500
 AGREEMENT = 0.95

@@ -21,7 +21,7 @@ from visado.tasks.classification.classifier import ignored_classes, nearly_one_c
 from visado.tasks.flagging import Flagged, Screen, screening
 from visado.tasks.question import Answers, Asked, Material, Question, require_labels
 from visado.tasks.raw import Raw, Shape, finite, offered, only_fitting
-from visado.tasks.regression import truth
+from visado.tasks.regression import numeric_labels as truth
 from visado.tasks.regression.grading import GRADING, Graded
 from visado.tasks.regression.measuring import MEASURING, Measured
 from visado.tasks.regression.quantities import Quantities, cut, quantities_of

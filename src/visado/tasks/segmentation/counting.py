@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from visado.datasets.cases import Cases
-from visado.datasets.masks import find_masks
+from visado.datasets.mask_folders import find_masks
 from visado.errors import DataError, some
 from visado.images.decoding import read_bytes
 from visado.images.masks import read_mask

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from visado.datasets.cases import Cases
-from visado.datasets.masks import with_masks
+from visado.datasets.mask_folders import with_masks
 from visado.datasets.reading import list_cases
 from visado.errors import some
 from visado.images.masks import write_mask
@@ -18,7 +18,7 @@ from visado.tasks.flagging import Screen
 from visado.tasks.question import Answers, Asked, Material, Question
 from visado.tasks.raw import Raw, Shape
 from visado.tasks.reviewing import Review
-from visado.tasks.segmentation import maps
+from visado.tasks.segmentation import class_maps as maps
 from visado.tasks.segmentation.counting import MaskTallier
 from visado.tasks.segmentation.marking import MARKING, Marked, disagreement
 from visado.tasks.segmentation.mask_review import MaskReview

@@ -7,13 +7,13 @@ from visado.evidence import views
 from visado.evidence.store import Store
 from visado.exhibits.text import spreadsheet_text
 from visado.inference.passes import Source
-from visado.review.sections import Section
+from visado.review.sections import GateErrors
 
 COLUMNS = ["dataset", "id", "case", "group", "label"]
 MOST_CLASSES = 100  # With more, only the highest score is given.
 
 
-def predictions_table(store: Store, sections: list[Section]) -> str:
+def predictions_table(store: Store, sections: list[GateErrors]) -> str:
     whole = [section for section in sections if section.sources[-1].sample is None]
     tables = [
         _of_dataset(
@@ -26,7 +26,7 @@ def predictions_table(store: Store, sections: list[Section]) -> str:
     return table.rename(columns=spreadsheet_text).to_csv(index=False, lineterminator="\r\n")
 
 
-def _of_dataset(store: Store, dataset: str, sections: list[Section]) -> pd.DataFrame:
+def _of_dataset(store: Store, dataset: str, sections: list[GateErrors]) -> pd.DataFrame:
     cases, outputs, classes = store.cases(dataset), store.outputs(Source(dataset)), store.plan.model.classes
     blank = [""] * len(cases)
     named = (
