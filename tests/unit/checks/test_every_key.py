@@ -86,7 +86,7 @@ KEYS = [
     ("model", {"cuts": [0.4]}, {"regression"}),
     ("model", {"fields": {"rows": ["x1", "y1", "x2", "y2", "scores"]}}, set()),
     ("model", {"strides": [8]}, set()),
-    ("model", {"abstain": "a"}, {"classifier"}),
+    ("model", {"abstain": "c", "classes": ["a", "b", "c"]}, {"classifier"}),
     ("model", {"grades": ["b", "a"]}, {"classifier"}),
     ("dataset", {"masks": "m"}, {"segmenter"}),
     ("dataset", {"mask_suffix": "_m"}, {"segmenter"}),
