@@ -9,7 +9,11 @@ from visado.session.folder import UNFINISHED, write_whole
 
 # pytest-html does not write its file in one step, so it gets no verdict. That is put in afterwards.
 PLACEHOLDER = f'<p id="visado-unfinished">{UNFINISHED}</p>'
-DOCUMENT = re.compile(r'<main class="visado".*?</main>', re.DOTALL)
+# The style goes too: it puts the verdict at the top of each printed page.
+DOCUMENT = re.compile(
+    r'(<meta name="viewport"[^>]*>\s*<style>((?!</style>).)*</style>\s*)?<main class="visado".*?</main>',
+    re.DOTALL,
+)
 
 
 class HtmlPage:
