@@ -30,7 +30,7 @@ def of_torch(run: Callable[[np.ndarray], object], tensors: Iterable[np.ndarray])
 
     images: list[dict[str, Any]] = []
 
-    class Watching(torch.overrides.TorchFunctionMode):
+    class Watching(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
             result = func(*args, **(kwargs or {}))
             if isinstance(result, torch.Tensor) and result.is_floating_point():
