@@ -99,6 +99,8 @@ def _likeliest(restored: list[Restored]) -> tuple[Remedy, str]:
 
 
 def _is_part(part: Remedy, whole: Remedy) -> bool:
+    if part.cause == whole.cause:  # Two ways to undo one fault are rivals, whichever sets more keys.
+        return False
     some, every = (remedy.model | remedy.preprocess for remedy in (part, whole))
     return 0 < len(some) < len(every) and all(every.get(key) == value for key, value in some.items())
 
