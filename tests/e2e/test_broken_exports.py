@@ -284,14 +284,18 @@ def test_the_int8_maize_classifier_fails_and_its_collapse_is_named(project, real
 
 
 @pytest.mark.real
-def test_an_fp16_copy_of_the_maize_classifier_passes_the_same_limits(project, real_data):
+def test_an_fp16_copy_of_the_maize_classifier_flips_nothing_and_has_no_cause(project, real_data):
     from onnxruntime.transformers.float16 import convert_float_to_float16
 
     half = convert_float_to_float16(onnx.load(real_data / "maize/classifier.onnx"))
     onnx.save(half, "fp16.onnx")
     assert TensorProto.FLOAT16 in {weights.data_type for weights in half.graph.initializer}
     run = project.run(real_data / "maize/int8.toml", "--visado-model", "fp16.onnx", save=False)
-    assert (run.code, run.verdict["verdict"]) == (0, "PASS"), run.output
+    flips, drop = run.entry("export", "flip_rate"), run.entry("export", "macro_f1_drop")
+    assert (flips["estimate"], flips["status"], run.verdict["causes"]) == (0, "PASS", [])
+    # 410 images, 50 of them in the rarest class, cannot rule out a drop of 0.01 in macro-F1.
+    assert (drop["estimate"], drop["status"]) == (0, "INCONCLUSIVE")
+    assert 0.01 < drop["high"] < 0.02
 
 
 @pytest.mark.real
