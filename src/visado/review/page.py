@@ -1,7 +1,6 @@
 """review.html: the cases as JSON, and a script that shows a few of them at a time."""
 
 import json
-import math
 from importlib.resources import files
 from string import Template
 from typing import Any
@@ -94,11 +93,7 @@ def _row(section: GateErrors, at: int, unit: int, pictures: Pictures) -> dict[st
                         "name": cases.ids[case],
                         "picture": pictures.of(source, case, review.size(image), is_failing),
                         "size": review.size(image),
-                        "boxes": [
-                            _box(outline)
-                            for outline in review.outlines(image)
-                            if outline.look != "true" or source.perturbation is None
-                        ],
+                        "boxes": _boxes(review.outlines(image), with_true=source.perturbation is None),
                     }
                     for image, case in zip(images, own, strict=True)
                 ],
@@ -108,11 +103,22 @@ def _row(section: GateErrors, at: int, unit: int, pictures: Pictures) -> dict[st
     }
 
 
-def _box(outline: Outline) -> list[Any]:
-    score = "" if outline.score is None else number(outline.score)
-    level = None if outline.margin is None else _in_steps(np.array(outline.margin)).item()
-    corners = [round(value, 1) if math.isfinite(value) else 0 for value in outline.corners]
-    return [outline.look, corners, outline.class_name, score, outline.remark, level]
+def _boxes(outlines: list[Outline], with_true: bool) -> list[list[Any]]:
+    shown = [outline for outline in outlines if with_true or outline.look != "true"]
+    levels = _in_steps(np.array([outline.margin or 0 for outline in shown], float)).tolist()
+    corners = np.array([outline.corners for outline in shown], float)
+    rounded = np.where(np.isfinite(corners), corners, 0).round(1).tolist()
+    return [
+        [
+            outline.look,
+            own,
+            outline.class_name,
+            "" if outline.score is None else number(outline.score),
+            outline.remark,
+            None if outline.margin is None else level,
+        ]
+        for outline, own, level in zip(shown, rounded, levels, strict=True)
+    ]
 
 
 def _in_steps(margins: np.ndarray) -> np.ndarray:

@@ -29,13 +29,6 @@ def _size(found: Detections, image: int) -> list[int] | None:
     return None if found.sizes is None else found.sizes[image].tolist()
 
 
-def _best(outlines: list[Outline]) -> list[Outline]:
-    """The highest scores of each sort, those that matter most first."""
-    outlines = sorted(outlines, key=lambda outline: -(outline.score or 0))
-    rejected = [outline for outline in outlines if outline.look == "rejected"]
-    return [x for x in outlines if x.look != "rejected"][:MOST_ACCEPTED] + rejected[:MOST_REJECTED]
-
-
 def _true_outline(true: TrueBoxes, at: int, classes: Sequence[str], look: Look = "true") -> Outline:
     return Outline(look, true.box[at].tolist(), classes[true.label[at]], None, "crowd" * int(true.crowd[at]))
 
@@ -86,20 +79,27 @@ class FlaggedBoxes(FlagReview):
             return []
         tau, drawn = self._tau_of(self.material.cohort.unit_of[image]), []
         whole, least_area = (self.image_margins[image], ruling.rule.min_area) if ruling else (np.inf, 0)
-        for at in _rows(found.case, image):
-            if (name := classes[found.label[at]]) not in tau:
+        own = np.array(_rows(found.case, image), int)
+        own = own[np.argsort(-found.score[own], kind="stable")]
+        room: dict[Look, int] = {"accepted": MOST_ACCEPTED, "rejected": MOST_REJECTED}
+        rows = (column[own].tolist() for column in (found.label, found.score, found.box))
+        for label, score, (x1, y1, x2, y2) in zip(*rows, strict=True):
+            if (name := classes[label]) not in tau:
                 continue
-            score, (x1, y1, x2, y2) = float(found.score[at]), found.box[at].tolist()
-            margin, remark = min(score - tau[name], float(whole)), ""
-            if (x2 - x1) * (y2 - y1) < least_area:
-                margin, remark = -np.inf, "smaller than min_area"
+            is_small = (x2 - x1) * (y2 - y1) < least_area
+            margin, remark = -np.inf if is_small else min(score - tau[name], float(whole)), ""
+            look: Look = "accepted" if margin >= 0 else "rejected"
+            if not room[look]:
+                continue
+            room[look] -= 1
+            if is_small:
+                remark = "smaller than min_area"
             elif margin < 0:
                 remark = (
                     f"below tau {number(tau[name], [score])}" if score < tau[name] else "too few for the rule"
                 )
-            look: Look = "accepted" if margin >= 0 else "rejected"
             drawn.append(Outline(look, [x1, y1, x2, y2], name, score, remark, margin))
-        return self._true_outlines(image) + _best(drawn)
+        return self._true_outlines(image) + sorted(drawn, key=lambda outline: outline.look == "rejected")
 
     @cached_property
     def _true(self) -> TrueBoxes | None:
