@@ -26,6 +26,7 @@ Output = Literal[
     "labels",
     "value",
 ]
+RAW_HEADS = ("yolo-v8", "yolo-v5", "yolox")
 TaskName = Literal["classification", "detection", "multi-label", "regression", "segmentation"]
 Resize = Literal["stretch", "letterbox", "center-crop", "squash", "short-side"]
 Filter = Literal["opencv-linear", "opencv-area", "opencv-cubic", "pillow-bilinear", "pillow-bicubic"]
@@ -172,6 +173,10 @@ class ModelSpec(Section):
     def idle_keys(self) -> list[str]:
         """A classifier's plan has always been allowed these, so they are reported and not refused."""
         return self.box_keys if self.output in ("logits", "probabilities") else []
+
+    @property
+    def needs_nms(self) -> bool:
+        return self.output in RAW_HEADS or any("scores" in named for named in (self.fields or {}).values())
 
     @property
     def code(self) -> dict[str, Path]:

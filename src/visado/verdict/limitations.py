@@ -9,6 +9,7 @@ from visado.errors import some
 from visado.evidence.records import Result
 from visado.evidence.store import Store
 from visado.inference.passes import Source
+from visado.plan.schema import Plan
 
 
 def limitations(store: Store, results: list[Result]) -> Iterator[str]:
@@ -18,8 +19,7 @@ def limitations(store: Store, results: list[Result]) -> Iterator[str]:
         yield "The verdict rests on stored predictions: no model file was judged."
     if plan.model.decode or plan.model.predict or (plan.model.preprocess and plan.model.preprocess.function):
         yield "The figures hold for the model with the plan's own code. Files that it reads were not hashed."
-    if idle := plan.model.idle_keys:
-        yield f"These keys of [model] are for detectors, and had no effect: {some(idle)}."
+    yield from _idle_keys(plan)
     if not judged:
         yield "No gate measures accuracy."
     elif sum(plan.datasets[name].role == "test" for name in judged) < 2:
@@ -51,3 +51,11 @@ def _of_dataset(store: Store, name: str) -> Iterator[str]:
             yield f"{name} and {other} were compared by id. Copies under other ids were not checked."
     if store.has(Source(name)):
         yield from (f"{name}: {x}" for x in store.task.limitations(store.outputs(Source(name)), plan.rules))
+
+
+def _idle_keys(plan: Plan) -> Iterator[str]:
+    runs_nms = any(spec.path and spec.needs_nms for spec in (plan.model, *plan.references.values()))
+    if idle := plan.model.idle_keys:
+        yield f"These keys of [model] are for detectors, and had no effect: {some(idle)}."
+    elif "iou" in plan.model.box_keys and not runs_nms:
+        yield "`iou` in [model] had no effect: it is for NMS, and visado ran NMS on none of these outputs."

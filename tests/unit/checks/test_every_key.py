@@ -141,6 +141,14 @@ def test_a_classifiers_keys_for_boxes_are_said_to_have_no_effect(project):
     assert len(said) == 1 and all(key in said[0] for key in BOX_KEYS)
 
 
+@pytest.mark.parametrize(("iou", "times"), [(0.5, 1), (0.7, 0)])
+def test_an_iou_that_no_nms_used_is_said_to_have_no_effect(project, iou, times):
+    add_sites(project, "even", "detector")
+    project.plan["model"]["iou"] = iou
+    project.plan["gates"]["g"] = {"rule": "half", "min": {"sensitivity": 0}}
+    assert sum("`iou`" in line for line in checked(project).verdict["limitations"]) == times
+
+
 @pytest.mark.parametrize(
     ("key", "value"), [("decode", "own.py:f"), ("predict", "own.py:f"), ("inputs", {"x": 1})]
 )

@@ -34,7 +34,6 @@ BOXES = {
     "yolox": ("cxcywh", "pixels"),
     "detections": ("xyxy", "pixels"),
 }
-RAW_HEADS = ("yolo-v8", "yolo-v5", "yolox")
 LARGEST_FRACTION = 1.5  # Of a median, since single boxes may reach far outside the image.
 
 
@@ -195,7 +194,7 @@ def detections(
     if not every_class and _units_fault(spec, box[kept]):
         require_declared_units(spec, [raw, *probes()])
     rows = np.column_stack([corners(spec, box[kept], input_size), score[kept], label[kept]])
-    if spec.output in RAW_HEADS or any("scores" in named for named in (spec.fields or {}).values()):
+    if spec.needs_nms:
         rows = _suppress(rows[:MAX_NMS_CANDIDATES], spec.iou)[:MAX_DETECTIONS]
     if not faint:
         return rows
