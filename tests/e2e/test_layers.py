@@ -9,7 +9,7 @@ import onnx
 import onnxruntime
 import pytest
 from checking import checked
-from exports import CLASSES, MATRIX, write_patchworks
+from exports import MATRIX, patchwork_plan, write_patchworks
 from graphs import node, save
 from onnxruntime.quantization import CalibrationDataReader, quantize_static
 
@@ -80,18 +80,7 @@ def feeds(patchworks):
 
 @pytest.fixture
 def project(project, patchworks):
-    model = {
-        "path": "model.onnx",
-        "output": "logits",
-        "classes": CLASSES,
-        "preprocess": {"resize": "stretch"},
-    }
-    project.plan |= {
-        "model": model,
-        "references": {"original": {"path": "sound.onnx"}},
-        "datasets": {"patchworks": {"images": str(patchworks)}},
-        "gates": {"same": SAME},
-    }
+    project.plan |= patchwork_plan(patchworks) | {"gates": {"same": SAME}}
     return project
 
 

@@ -117,3 +117,13 @@ def apply_toml(plan, text):
         return table
 
     merge(plan, tomllib.loads(text))
+
+
+def patchwork_plan(folder):
+    """model.onnx beside sound.onnx, with no gate yet."""
+    model = {"path": "model.onnx", "output": "logits", "classes": CLASSES}
+    return {
+        "model": model | {"preprocess": {"resize": "stretch"}},
+        "references": {"original": {"path": "sound.onnx"}},
+        "datasets": {"patchworks": {"images": str(folder)}},
+    }

@@ -2,7 +2,17 @@
 
 import numpy as np
 import pytest
-from exports import BGR, CLASSES, MATRIX, apply_toml, classifier, operate, step, write_patchworks
+from exports import (
+    BGR,
+    CLASSES,
+    MATRIX,
+    apply_toml,
+    classifier,
+    operate,
+    patchwork_plan,
+    step,
+    write_patchworks,
+)
 from kit import save_colour_classifier
 from onnx import TensorProto
 from scipy.stats import binomtest
@@ -25,18 +35,7 @@ def patchworks(tmp_path_factory):
 def project(project, patchworks):
     """The candidate takes BGR, until a test overwrites it."""
     operate(classifier("sound.onnx"), "model.onnx", BGR)
-    model = {
-        "path": "model.onnx",
-        "output": "logits",
-        "classes": CLASSES,
-        "preprocess": {"resize": "stretch"},
-    }
-    project.plan |= {
-        "model": model,
-        "references": {"original": {"path": "sound.onnx"}},
-        "datasets": {"patchworks": {"images": str(patchworks)}},
-        "gates": {"floor": FLOOR},
-    }
+    project.plan |= patchwork_plan(patchworks) | {"gates": {"floor": FLOOR}}
     return project
 
 
