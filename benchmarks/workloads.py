@@ -1,6 +1,7 @@
 """Synthetic inputs for the benchmarks. Each is made once, in the work folder. Models have random weights."""
 
 import csv
+import multiprocessing
 import os
 import shutil
 import struct
@@ -36,7 +37,12 @@ def made_once(make):
         if not path.exists():
             partial = path.with_name(f"partial-{path.name}")
             partial.parent.mkdir(parents=True, exist_ok=True)
-            make(partial, *arguments)
+            # In a process of its own, since a command's peak memory is never less than its parent's.
+            maker = multiprocessing.get_context("fork").Process(target=make, args=(partial, *arguments))
+            maker.start()
+            maker.join()
+            if maker.exitcode:
+                raise SystemExit(f"could not make {path}")
             partial.rename(path)
         return path
 

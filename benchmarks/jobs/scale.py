@@ -1,0 +1,29 @@
+"""How time and memory grow with the number of images."""
+
+import workloads
+
+from jobs.fixed_costs import stored_plan
+
+
+def scale(bench):
+    """Time and peak memory at a tenth of the largest size, and at that size."""
+    for images in (10_000, 100_000):
+        folder = workloads.tiny_pngs(bench.work / f"tiny-{images}", images)
+        from_images = bench.screening_plan(folder)
+        from_images["model"]["path"] = str(workloads.EXAMPLE_PLAN.parent / "fixtures" / "detector.onnx")
+        plans = {
+            f"Six experiments, {images:,} images, {images * 50:,} stored detections": stored_plan(
+                bench, images, images * 50
+            ),
+            f"The example's detector on {images:,} small images": from_images,
+        }
+        for job, plan in plans.items():
+            cost = bench.visado(plan)
+            report = (bench.run_folder / "reports" / "report.html").stat().st_size / 1e6
+            print(
+                f"| {job} | {cost.seconds:.1f} s | peak {cost.peak_mb:.0f} MB | report {report:.2f} MB | |",
+                flush=True,
+            )
+
+
+JOBS = [scale]
