@@ -1,6 +1,5 @@
 """The files of a folder, which of them an id names, and opening one as text."""
 
-import hashlib
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import TextIO
 
 from visado.datasets.spelling import trim
+from visado.digests import digest_of_file
 from visado.errors import DataError, some
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".dcm", ".dicom")
@@ -156,8 +156,7 @@ def digest_of(path: Path) -> str:
     if not path.is_file():  # Reading a pipe would wait for ever.
         raise DataError(f"{path} is not a file.")
     try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return digest_of_file(path)
     except OSError as error:
         raise DataError(f"{path} cannot be read: {error.strerror}") from None
 

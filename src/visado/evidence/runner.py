@@ -18,7 +18,7 @@ from visado.datasets.subjects import with_groups
 from visado.errors import DataError, ModelError, VisadoError
 from visado.evidence import views
 from visado.evidence.store import CUT_SHORT, ImageRules, Observation, Store
-from visado.images.decoding import decode, is_16_bit, read_bytes
+from visado.images.decoding import decode, is_16_bit, read_hashed
 from visado.images.depth import DepthUnknown, evident_depth
 from visado.inference.cache import content_key
 from visado.inference.engine import Engine
@@ -235,8 +235,9 @@ class Runner:
     ) -> Iterator[T]:
         for path in (self._paths(dataset)[case] for case in cases):
             with _naming(path):
-                needs_depth = is_16_bit(data := read_bytes(path))
-            self._require_unchanged(path, hashlib.sha256(data).hexdigest())
+                data, digest = read_hashed(path)
+                needs_depth = is_16_bit(data)
+            self._require_unchanged(path, digest)
             bits = self._depth(dataset) if needs_depth else None
             with _naming(path):
                 yield use(data, bits)

@@ -7,18 +7,22 @@ import io
 import logging
 import re
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from visado.digests import read_with_digest
 from visado.errors import DataError
 from visado.images import tiff
 from visado.images.depth import from_brightness, from_depth, white_of
 from visado.images.jpeg_quirks import has_only_spare_bytes, with_plain_header
+
+T = TypeVar("T")
 
 MAX_BYTES = 1_000_000_000
 MAX_PIXELS = 200_000_000
@@ -63,12 +67,21 @@ class Image:
 
 
 def read_bytes(path: Path) -> bytes:
+    return _read_file(path, Path.read_bytes)
+
+
+def read_hashed(path: Path) -> tuple[bytes, str]:
+    """With their SHA-256."""
+    return _read_file(path, read_with_digest)
+
+
+def _read_file(path: Path, read: Callable[[Path], T]) -> T:
     try:
         if not path.is_file():  # reading a pipe would wait for ever
             raise DataError("not a file" if path.exists() else "the file is missing")
         if path.stat().st_size > MAX_BYTES:
             raise DataError(f"the file is above the limit of {MAX_BYTES / 1e6:,.0f} MB")
-        return path.read_bytes()
+        return read(path)
     except OSError as error:
         raise DataError(f"the file cannot be read ({error.strerror})") from error
 

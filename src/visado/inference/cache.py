@@ -6,7 +6,7 @@ import sqlite3
 import threading
 import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -40,13 +40,20 @@ class Cache:
         self._saved_at = time.monotonic()
 
     def get(self, key: str) -> bytes | None:
-        row = None
+        return self.get_all([key])[0]
+
+    def get_all(self, keys: Sequence[str | None]) -> list[bytes | None]:
+        """In one query, since taking the file's lock costs more than finding an entry."""
+        found: dict[str | None, bytes] = {}
         with self._lock, self._tolerating_faults():
-            if key in self._unsaved:
-                return self._unsaved[key]
-            query = "SELECT CAST(value AS BLOB), checksum FROM entries WHERE key = ?"
-            row = self._open().execute(query, (key,)).fetchone()
-        return row[0] if row and row[0] is not None and row[1] == _checksum(key, row[0]) else None
+            found |= {key: self._unsaved[key] for key in keys if key in self._unsaved}
+            if rest := [key for key in keys if key and key not in found]:
+                marks = ",".join("?" * len(rest))
+                query = f"SELECT key, CAST(value AS BLOB), checksum FROM entries WHERE key IN ({marks})"
+                for key, value, checksum in self._open().execute(query, rest).fetchall():
+                    if key in rest and value is not None and checksum == _checksum(key, value):
+                        found[key] = value
+        return [found.get(key) for key in keys]
 
     def put(self, key: str, value: bytes) -> None:
         with self._lock:

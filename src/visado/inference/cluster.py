@@ -1,6 +1,5 @@
 """Runs the jobs of a pass on a dask.distributed cluster that shares the data path."""
 
-import hashlib
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -10,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from visado.errors import DataError, ModelError, VisadoError
-from visado.images.decoding import read_bytes
+from visado.images.decoding import read_hashed
 from visado.inference.jobs import Job, Models, Predict, Subject, compute_all, model_identity, software
 from visado.models.machine import cpu_kind
 from visado.versions import version_of
@@ -116,8 +115,8 @@ def _on_worker(task: _Task) -> list[bytes]:
     for job in wanted:
         if job.identity not in _worker_models and model_identity(job.as_run) != job.identity:
             raise ModelError(f"a Dask worker has another model or runtime for {job.as_run.path}", PUBLIC)
-    data = read_bytes(task.path)
-    if hashlib.sha256(data).hexdigest() != task.digest:
+    data, digest = read_hashed(task.path)
+    if digest != task.digest:
         raise DataError("a Dask worker sees other bytes at this path; workers must share the data folder")
     for stale in list(_worker_models)[:-MOST_MODELS]:
         _worker_models.pop(stale, None)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
@@ -12,8 +11,9 @@ from typing import TYPE_CHECKING, NamedTuple, TextIO, TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from visado.digests import recalled
 from visado.errors import DataError, ModelError
-from visado.images.decoding import read_bytes
+from visado.images.decoding import read_hashed
 from visado.images.depth import DepthUnknown
 from visado.inference.budget import room_for_file
 from visado.inference.cache import Cache
@@ -26,8 +26,7 @@ if TYPE_CHECKING:
     from visado.inference.cluster import Cluster
     from visado.plan.schema import Settings
 
-A = TypeVar("A")
-B = TypeVar("B")
+T = TypeVar("T")
 
 MOST_NAMED = 200
 LOOK_AHEAD = 8  # Images per thread, so that one slow image does not idle the other cores.
@@ -62,7 +61,7 @@ class Engine:
         order: Sequence[int],
         jobs: Sequence[Job],
         bits: int | None,
-        reduce: Callable[[Done], Done] = lambda done: done,
+        reduce: Callable[[Done], Done] | None = None,
     ) -> Generator[Done, None, None]:
         """Yield the cases of `order` in turn. Unreadable images are named together, at the end."""
         unreadable = []
@@ -70,7 +69,7 @@ class Engine:
             for cache in filter(None, [self.cache, self.inputs]):
                 stack.enter_context(closing(cache))
             cluster = stack.enter_context(closing(self._connect())) if self._scheduler else None
-            work = self._worker(paths, jobs, stack.enter_context(closing(Models())), cluster, bits, reduce)
+            work = _Work(self, paths, jobs, stack.enter_context(closing(Models())), cluster, bits, reduce)
             threads = cluster.slots if cluster else usable_cores()
             # Every core has an image already, and BLAS threads that wait for each other would spin.
             stack.enter_context(threadpool_limits(1, "blas"))
@@ -79,7 +78,8 @@ class Engine:
             if cluster:
                 stack.callback(cluster.stop_waiting)
             progress = stack.enter_context(closing(Progress(self._progress, title, len(order))))
-            for count, result in enumerate(_map_lazily(pool, work, order, LOOK_AHEAD * threads), 1):
+            begun = (work.begin(pool, case) for case in order)
+            for count, result in enumerate(_in_turn(begun, LOOK_AHEAD * threads), 1):
                 progress.show(count)
                 if isinstance(result, Done):
                     yield result
@@ -94,60 +94,89 @@ class Engine:
         assert self._scheduler
         return Cluster(self._scheduler)
 
-    def _worker(
+
+class _Work:
+    """What a pass does for one image."""
+
+    def __init__(
         self,
+        engine: Engine,
         paths: Sequence[Path],
         asked: Sequence[Job],
         models: Models,
         cluster: Cluster | None,
         bits: int | None,
-        reduce: Callable[[Done], Done],
-    ) -> Callable[[int], Done | str]:
-        jobs: list[Job] = [Describe(), *asked]
-        keys = [job.key(cluster.cpu_kind if cluster else cpu_kind()) for job in jobs]
+        reduce: Callable[[Done], Done] | None,
+    ) -> None:
+        self._engine, self._paths, self._models = engine, paths, models
+        self._cluster, self._bits, self._reduce = cluster, bits, reduce
+        self._jobs: list[Job] = [Describe(), *asked]
+        self._keys = [job.key(cluster.cpu_kind if cluster else cpu_kind()) for job in self._jobs]
 
-        def complete(case: int) -> Done:
-            data = read_bytes(paths[case])
-            digest = hashlib.sha256(data).hexdigest()
-            entries = [key and f"{key}{bits}:{digest}" for key in keys]
-            found = [self.cache.get(entry) if entry else None for entry in entries]
-            if missing := [n for n, value in enumerate(found) if value is None]:
-                self.computed += 1
-                todo = [jobs[n] for n in missing]
-                if cluster:
-                    computed = cluster.compute(paths[case], digest, todo, bits)
-                else:
-                    computed = compute_all(Subject(data, digest, self.inputs, found[0], bits), todo, models)
-                for n, value in zip(missing, computed, strict=True):
-                    found[n] = value
-                    if entry := entries[n]:
-                        self.cache.put(entry, value)
-            description, *results = (value for value in found if value is not None)
-            return Done(case, digest, description, results)
+    def begin(self, pool: Executor, case: int) -> Done | Future[Done | str]:
+        """Handing an image to a thread costs more than looking it up."""
+        done = self._recall(case)
+        return done if done and not self._reduce else pool.submit(self._finish, case, done)
 
-        def work(case: int) -> Done | str:
-            try:
-                with room_for_file(paths[case]):
-                    return reduce(complete(case))
-            except (NotLoaded, DepthUnknown):
-                raise
-            except DataError as error:
-                return f"{paths[case]}: {error}"
-            except ModelError as error:
-                raise ModelError(f"{error}\n  on {paths[case]}", error.public) from None
+    def _recall(self, case: int) -> Done | None:
+        if None in self._keys or (digest := recalled(self._paths[case])) is None:
+            return None
+        found = self._engine.cache.get_all(self._entries(digest))
+        return None if None in found else _done(case, digest, found)
 
-        return work
+    def _finish(self, case: int, done: Done | None) -> Done | str:
+        path = self._paths[case]
+        try:
+            with room_for_file(path):
+                done = done or self._read(case)
+                return self._reduce(done) if self._reduce else done
+        except (NotLoaded, DepthUnknown):
+            raise
+        except DataError as error:
+            return f"{path}: {error}"
+        except ModelError as error:
+            raise ModelError(f"{error}\n  on {path}", error.public) from None
+
+    def _read(self, case: int) -> Done:
+        """Results are filed under the hash of the bytes that gave them, never under a recalled digest."""
+        engine, path = self._engine, self._paths[case]
+        data, digest = read_hashed(path)
+        found = engine.cache.get_all(entries := self._entries(digest))
+        if missing := [n for n, value in enumerate(found) if value is None]:
+            engine.computed += 1
+            todo = [self._jobs[n] for n in missing]
+            if self._cluster:
+                computed = self._cluster.compute(path, digest, todo, self._bits)
+            else:
+                subject = Subject(data, digest, engine.inputs, found[0], self._bits)
+                computed = compute_all(subject, todo, self._models)
+            for n, value in zip(missing, computed, strict=True):
+                found[n] = value
+                if entry := entries[n]:
+                    engine.cache.put(entry, value)
+        return _done(case, digest, found)
+
+    def _entries(self, digest: str) -> list[str | None]:
+        return [key and f"{key}{self._bits}:{digest}" for key in self._keys]
 
 
-def _map_lazily(pool: Executor, work: Callable[[A], B], items: Iterable[A], most: int) -> Iterator[B]:
+def _done(case: int, digest: str, found: Sequence[bytes | None]) -> Done:
+    description, *results = (value for value in found if value is not None)
+    return Done(case, digest, description, results)
+
+
+def _in_turn(begun: Iterable[T | Future[T]], most: int) -> Iterator[T]:
     """Like `Executor.map`, but it looks only a little ahead, so that a run can stop at once."""
-    ahead: deque[Future[B]] = deque()
-    for item in items:
-        ahead.append(pool.submit(work, item))
+    ahead: deque[T | Future[T]] = deque()
+    for item in begun:
+        ahead.append(item)
         if len(ahead) > most:
-            yield ahead.popleft().result()
-    while ahead:
-        yield ahead.popleft().result()
+            yield _awaited(ahead.popleft())
+    yield from map(_awaited, ahead)
+
+
+def _awaited(item: T | Future[T]) -> T:
+    return item.result() if isinstance(item, Future) else item
 
 
 def _unreadable(title: str, faults: list[str]) -> DataError:

@@ -48,7 +48,7 @@ class Pass:
     ) -> None:
         jobs: list[Job] = [*self._jobs.values(), *([Fingerprint()] if self.fingerprints else [])]
         next_look, computed = FIRST_LOOK, engine.computed
-        with closing(engine.run(title, self._paths, order.tolist(), jobs, bits, self._reduce)) as results:
+        with closing(engine.run(title, self._paths, order.tolist(), jobs, bits, self._reducer())) as results:
             for count, done in enumerate(results, 1):
                 self._add(done)
                 # While the cache answers, going on costs less than looking.
@@ -67,9 +67,9 @@ class Pass:
     def forget_outputs(self) -> None:
         self._results.clear()
 
-    def _reduce(self, done: Done) -> Done:
-        """What is kept of an image's results. It runs on the engine's threads."""
-        return done
+    def _reducer(self) -> Callable[[Done], Done] | None:
+        """What gives the part of an image's results that is kept. It runs on the engine's threads."""
+        return None
 
     def _read(self, source: Source, value: bytes) -> np.ndarray:
         return self._jobs[source].read(value)

@@ -87,6 +87,9 @@ class TallyingPass(Pass):
             for source, tallies in self._results.items()
         }
 
+    def _reducer(self) -> Callable[[Done], Done]:
+        return self._reduce
+
     def _reduce(self, done: Done) -> Done:
         count = len(self._tallying.to_run)
         return done._replace(

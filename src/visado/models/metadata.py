@@ -1,7 +1,6 @@
 """What a model file says about itself, read without running it."""
 
 import ast
-import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from visado.digests import Stamp, digest_of_file
 from visado.errors import ModelError
 from visado.models import python_models, tflite, user_code
 from visado.models.endings import endings
@@ -41,7 +41,7 @@ class ModelInfo:
 
     @property
     def size_bytes(self) -> int:
-        return sum(_stamp(file)[0] for file in self.files)
+        return sum(_stamp(file).size for file in self.files)
 
 
 def read_info(path: Path) -> ModelInfo:
@@ -95,14 +95,13 @@ def require_supported(info: ModelInfo) -> None:
         raise ModelError(f"{info.files[0]} {reason}", public=f"The model {reason}")
 
 
-def _stamp(file: Path) -> tuple[int, ...]:
+def _stamp(file: Path) -> Stamp:
     try:
-        status = file.stat()
+        return Stamp.of(file.stat())
     except FileNotFoundError:
         raise ModelError(f"{file} does not exist.", public="The model file does not exist.") from None
     except OSError as error:
         raise _unreadable(file, error) from error
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
 def _unreadable(file: Path, cause: object) -> ModelError:
@@ -114,16 +113,15 @@ def _unreadable(file: Path, cause: object) -> ModelError:
 
 
 @lru_cache(maxsize=1024)
-def _sha256(file: Path, _version: tuple[int, ...]) -> str:
+def _sha256(file: Path, _version: Stamp) -> str:
     try:
-        with file.open("rb") as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()
+        return digest_of_file(file)
     except OSError as error:
         raise _unreadable(file, error) from error
 
 
 @lru_cache(maxsize=64)
-def _read_info(path: Path, _version: tuple[int, ...]) -> ModelInfo:
+def _read_info(path: Path, _version: Stamp) -> ModelInfo:
     sidecars: list[Path] = []
     opset, ends = None, {}
     if (kind := format_of(path)) == "pt2":

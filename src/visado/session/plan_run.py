@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 import pytest
 
+from visado import digests
 from visado.checks.check import checks_of
 from visado.checks.planning import Checks
 from visado.errors import PlanError, VisadoError
@@ -18,7 +19,7 @@ from visado.evidence.records import Evidence
 from visado.evidence.runner import IMAGE_REPLACED
 from visado.experiments.entries import required_entries
 from visado.experiments.marks import mark_of
-from visado.inference.cache import make_cache_folder
+from visado.inference.cache import Cache, make_cache_folder
 from visado.report.document import render_document, render_page
 from visado.report.exports import junit_xml
 from visado.session.collection import Experiments, PlanFile, assign, data_folders, entry_id
@@ -55,7 +56,7 @@ class PlanRun:
         # While tests run, pytest captures the real one.
         self._progress = os.fdopen(os.dup(2), "w", errors="replace")
         if only_looks(config.option):
-            config.add_cleanup(self._progress.close)
+            config.add_cleanup(self._close)
         elif self._outlets.page:
             config.pluginmanager.register(self._outlets.page)
         if config.args_source is not config.ArgsSource.ARGS and not any(map(self._is_within, config.args)):
@@ -123,15 +124,19 @@ class PlanRun:
             with self._surviving_faults():
                 aborted = self._interrupted or status in ABORTED or self._tests_status in ABORTED
                 self._publish(self._conclude(aborted, failed=bool(status or self._tests_status)), aborted)
-        self._progress.close()
+        self._close()
         self._print_verdict()
         if self._fault_status or status in ABORTED:
             return self._fault_status or status
         return pytest.ExitCode.OK if self._evidence.verdict == "PASS" else pytest.ExitCode.TESTS_FAILED
 
     def _refuse(self, message: str) -> NoReturn:
-        self._progress.close()
+        self._close()
         raise pytest.UsageError(message) from None
+
+    def _close(self) -> None:
+        self._progress.close()
+        digests.keep_in(None)
 
     def _print_verdict(self) -> None:
         if (terminal := self._config.pluginmanager.get_plugin("terminalreporter")) is None:
@@ -150,6 +155,7 @@ class PlanRun:
         plan = open_plan(self._path, options.visado_model and start / options.visado_model, self._checks())
         with suppress(OSError):
             make_cache_folder(self._cache)
+        digests.keep_in(Cache(self._cache / "visado-digests.sqlite"))
         runner = open_runner(plan, self._cache, self._progress)
         runner.stop = reason_to_stop if options.maxfail == 1 else None
         self._assigned = assign(runner.store, required_entries(runner.store))

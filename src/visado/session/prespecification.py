@@ -12,12 +12,13 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 
 from visado.datasets.files import list_files
+from visado.digests import recalled
 from visado.errors import DataError, PlanError, VisadoError
 from visado.evidence.records import LockStatus, ModelFile
 from visado.evidence.runner import Runner
 from visado.evidence.store import Locked
 from visado.exhibits.parts import Record
-from visado.images.decoding import read_bytes
+from visado.images.decoding import read_hashed
 from visado.inference.passes import UNSEEN
 from visado.models.machine import usable_cores
 from visado.plan.load import redacted_toml
@@ -144,7 +145,7 @@ def _cases(runner: Runner, dataset: str) -> list[str]:
 
 def _digest(path: Path) -> str:
     try:
-        return hashlib.sha256(read_bytes(path)).hexdigest()
+        return recalled(path) or read_hashed(path)[1]
     except DataError as error:
         raise DataError(f"{path}: {error}") from None
 
