@@ -15,14 +15,13 @@ from visado.exhibits import display
 from visado.exhibits.numbers import number
 from visado.exhibits.parts import Exhibits, Figure, Interval
 from visado.inference.passes import Source
+from visado.plan.rule_spec import USUAL_TAU
 from visado.plan.schema import Plan
 from visado.stats.metric import Support
 from visado.stats.proportions import proportion
 from visado.stats.ranking import AUC_METHOD
-from visado.tasks import flagging
 from visado.tasks.flagging import Screen
-
-USUAL_TAU = 0.25  # The default of most detectors, at which false positives are also counted.
+from visado.tasks.question import GROUPS_METHOD
 
 
 class CalibrationCheck(TuningCheck):
@@ -85,7 +84,7 @@ class CalibrationCheck(TuningCheck):
                 display.records_table("The whole rule", wholes, "On the gradable cases."),
             ],
             charts=[display.roc_chart("ROC per class", alt, curves)],
-            methods=[flagging.METHOD, f"Bounds of class_auc: {AUC_METHOD}.", *calibration_method(rule)],
+            methods=[GROUPS_METHOD, f"Bounds of class_auc: {AUC_METHOD}.", *calibration_method(rule)],
             limitations=tau_notes(store, self.rule),
         )
 

@@ -18,6 +18,7 @@ from visado.plan.schema import Plan
 from visado.stats.metric import Metric
 from visado.tasks.question import Answers
 
+CONTRACT = "contract_faults"  # The figure of every check that holds a model to its contract.
 About = dict[str, Any]  # Fields of a `Figure`.
 
 

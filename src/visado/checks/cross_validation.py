@@ -1,22 +1,22 @@
 """Calibrates inside each fold, and judges the pooled decisions and the stability of tau."""
 
 from collections.abc import Collection, Iterator, Sequence
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-from pydantic import Field
 
 from visado.checks.check import About, Slice
 from visado.checks.common import asking
 from visado.checks.common.bases import QuestionCheck
 from visado.checks.common.standing import doubting
 from visado.checks.common.thresholds import calibration_method, tau_cells
+from visado.datasets.folds import USUAL_FOLDS
 from visado.evidence.store import Store, derived
 from visado.exhibits import display
 from visado.exhibits.numbers import number
 from visado.exhibits.parts import Exhibits, Figure, Interval, Table
 from visado.inference.passes import Source
-from visado.plan.fields import Count
+from visado.plan.fields import FoldCount
 from visado.plan.schema import Plan
 from visado.screening.fitting import Thresholds
 from visado.stats.flag_metrics import Flags
@@ -41,7 +41,7 @@ class CrossValidationCheck(QuestionCheck):
 
     rule: str
     """The rule under study."""
-    folds: Annotated[Count, Field(ge=2, le=100)] = 5
+    folds: FoldCount = USUAL_FOLDS
     """The number of stratified folds."""
 
     def figures(self, plan: Plan) -> Collection[str]:

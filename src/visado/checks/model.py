@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from visado.checks.check import About, Slice
+from visado.checks.check import CONTRACT, About, Slice
 from visado.checks.common.bases import FileCheck
 from visado.errors import ModelError, some
 from visado.evidence.runner import Runner
@@ -22,7 +22,6 @@ from visado.models.pipeline import Model, synthetic_pictures
 from visado.plan.schema import Plan
 from visado.plan.validate import require_model
 
-CONTRACT = "contract_faults"
 PICTURES = 6
 HEADROOM = "fp16_headroom"
 FACTS = ("size_mb", "opset", "peak_memory_mb", HEADROOM)

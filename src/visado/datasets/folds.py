@@ -8,6 +8,8 @@ from visado.datasets.cases import PRESENT
 from visado.datasets.cohort import Cohort
 from visado.errors import UndefinedError
 
+USUAL_FOLDS = 5
+
 
 class Folds(NamedTuple):
     of_unit: np.ndarray

@@ -5,11 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from visado.datasets import listing as listings
 from visado.datasets.boxes.truth import read_boxes
 from visado.datasets.cases import Cases
 from visado.datasets.labels import with_labels
-from visado.datasets.listing import Listing
+from visado.datasets.listing import (
+    Listing,
+    check_repeats,
+    find_excluded,
+    list_folder,
+    list_split,
+    list_table,
+    with_files,
+)
 from visado.datasets.spelling import Vocabulary, fold, unify
 from visado.errors import DataError, some
 from visado.plan.dataset_spec import Dataset
@@ -41,8 +48,7 @@ def read_cases(
     boxes = read_boxes(name, dataset, listing, cases, model.classes)
     if cases.labels is not None or listing.is_table:
         return replace(cases, boxes=boxes)
-    is_finding = np.array([label not in model.ignore for label in model.classes])
-    positive = np.isin(np.arange(len(cases)), boxes.case[is_finding[boxes.label]])
+    positive = np.isin(np.arange(len(cases)), boxes.case[model.is_counted[boxes.label]])
     return replace(cases, boxes=boxes, positive=positive, labels=np.where(positive, "positive", "negative"))
 
 
@@ -54,14 +60,14 @@ def list_cases(
     `classes` only tell a table's first row of data from a header.
     """
     listed = list_dataset(name, dataset, classes, columns)
-    excluded = listings.find_excluded(name, listed, dataset.exclude)
+    excluded = find_excluded(name, listed, dataset.exclude)
     listing = listed.without(excluded)
     if not listing.ids:
         cause = "every image is excluded" if excluded else f"{listing.source} has no image"
         raise DataError(f"Dataset {name!r} is empty: {cause}.")
     if listing.is_table:
-        listings.check_repeats(listing)
-    listing = listings.with_files(listing, dataset.images)
+        check_repeats(listing)
+    listing = with_files(listing, dataset.images)
     cases = Cases(
         ids=listing.ids,
         rows=np.array(listing.rows),
@@ -86,15 +92,15 @@ def list_dataset(
 ) -> Listing:
     if dataset.labels is not None:
         labels = (*classes, *dataset.positive, *dataset.negative, *dataset.ungradable, *dataset.label_map)
-        return listings.list_table(dataset.labels, dataset, columns, Vocabulary(map(fold, labels)))
+        return list_table(dataset.labels, dataset, columns, Vocabulary(map(fold, labels)))
     if columns:
         raise DataError(f"Dataset {name!r} has no `labels` table, so it has no column {some(columns)}.")
     if dataset.images is None:
         assert dataset.masks is not None  # The plan has one of the three.
-        return listings.list_folder(dataset.masks)
+        return list_folder(dataset.masks)
     if dataset.data is not None:
-        return listings.list_split(dataset.images, dataset.data, dataset.split)
-    return listings.list_folder(dataset.images)
+        return list_split(dataset.images, dataset.data, dataset.split)
+    return list_folder(dataset.images)
 
 
 def _groups(listing: Listing) -> np.ndarray | None:

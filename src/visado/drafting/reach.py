@@ -68,7 +68,7 @@ def reach_of(cases: Cases, classes: Sequence[str], is_screened: bool) -> Reach:
 
 def reach_of_masks(cases: Cases, areas: np.ndarray, model: ModelSpec) -> Reach:
     """An ungradable image is held to be as large as the largest, and missed."""
-    is_gated, is_shown = ~np.isin(model.classes, model.ignore), areas.any(axis=0)
+    is_gated, is_shown = model.is_counted, areas.any(axis=0)
     if not (found := areas[:, is_gated & is_shown]).size:
         raise PlanError("no mask has any class that is not in `ignore`")
     true = np.where(cases.ungradable[:, None], areas.sum(axis=1).max(), found)

@@ -40,9 +40,7 @@ class Figure(Interval):
     effective_size: Real = None  # The independent cases that its interval counts, where its method says.
     detail: str | None = None  # The line under a failure: where the errors are, or why it is undefined.
     doubt: str | None = None  # Why it is INCONCLUSIVE even if its interval is inside the limit.
-    needs: str | None = (
-        None  # Only in verdicts of the first release, where a drop could lean on the flip rate.
-    )
+    needs: str | None = None  # Only in the first release's verdicts: a figure that a drop leant on.
     at_floor: bool = False  # A tau that could not go lower: recorded, but not judged.
     best_case: bool = False  # The run was cut short, and every unseen image is counted as right.
 

@@ -7,7 +7,7 @@ from typing import Any
 from visado.checks.check import Check, checks_of
 from visado.checks.common import asking
 from visado.checks.common.bases import QuestionCheck
-from visado.datasets.folds import Folds
+from visado.datasets.folds import USUAL_FOLDS, Folds
 from visado.errors import PlanError, UndefinedError
 from visado.evidence.store import Store
 from visado.exhibits.parts import Figure
@@ -18,8 +18,6 @@ from visado.inference.passes import Source
 from visado.plan.rule_spec import Rule
 from visado.stats.metric import Metric, Sample
 from visado.tasks.flagging import Screen
-
-USUAL_FOLDS = 5
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
 
 from visado.plan.class_names import ClassNames
@@ -162,6 +163,16 @@ class ModelSpec(Section):
             if self.output_name:
                 raise ValueError("`fields` already names the outputs to read; remove `output_name`")
         return self
+
+    @property
+    def counted_classes(self) -> tuple[str, ...]:
+        """Those that are not in `ignore`."""
+        return tuple(name for name in self.classes if name not in self.ignore)
+
+    @property
+    def is_counted(self) -> np.ndarray:
+        """The same, as a mask of `classes`."""
+        return np.isin(self.classes, self.ignore, invert=True)
 
     @property
     def box_keys(self) -> list[str]:

@@ -6,6 +6,8 @@ from pydantic import Field, model_validator
 
 from visado.plan.fields import Confidence, Count, Fraction, Number, Section
 
+USUAL_TAU = 0.25  # The default of most detectors.
+
 
 class Calibrate(Section):
     on: str

@@ -20,9 +20,8 @@ from visado.stats.flag_metrics import FLAG_METRICS, RULE_AUC, Flags
 from visado.stats.metric import Metric, by_name
 from visado.tasks import flag_exhibits
 from visado.tasks.decisions import FLAG, Decisions
-from visado.tasks.question import Answers, Material, Question
+from visado.tasks.question import GROUPS_METHOD, Answers, Material, Question
 
-METHOD = "Images of one group, and byte-identical images, count as one group in every interval."
 LEAST_TAU = 1e-12  # So that a tau of 0 can divide.
 
 
@@ -267,7 +266,7 @@ def screening(without_a_rule: Callable[[Material], Flagged], *more: Metric[Flags
     return Question(
         metrics,
         ("mcc", "sensitivity", "specificity"),
-        METHOD,
+        GROUPS_METHOD,
         without_a_rule,
         by_group=True,
         of_reader=flagged_by_reader,

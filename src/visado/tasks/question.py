@@ -23,6 +23,7 @@ from visado.tasks.outputs import Outputs
 S = TypeVar("S", bound=Sample)
 
 ABSTAINED = "abstained"
+GROUPS_METHOD = "Images of one group, and byte-identical images, count as one group in every interval."
 
 
 class Asked(NamedTuple):

@@ -3,7 +3,7 @@
 They are checked before any threshold, because NaN >= tau is false and would read as a healthy image.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
 import numpy as np
@@ -12,6 +12,7 @@ from visado.errors import refusal, some, unknown
 from visado.plan.model_spec import ModelSpec
 
 Raw = Mapping[str, np.ndarray]  # By output name, with a batch of one.
+Probes = Callable[[], Sequence[Raw]]  # Gives the model's outputs on synthetic pictures.
 Shape = tuple[int | None, ...]  # None for any length.
 Ending = Literal["sigmoid", "softmax", "linear"]
 
@@ -86,8 +87,3 @@ def only_fitting(
 
 def in_unit_range(values: np.ndarray) -> bool:
     return bool(values.min(initial=0) >= -ROUNDING and values.max(initial=0) <= 1 + ROUNDING)
-
-
-def softmax(logits: np.ndarray) -> np.ndarray:
-    powers = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    return powers / powers.sum(axis=-1, keepdims=True)

@@ -6,13 +6,13 @@ from typing import Any
 from visado.plan.model_spec import ModelSpec
 from visado.tasks.classification import logits
 from visado.tasks.classification.classifier import Classification
-from visado.tasks.detection import listed_boxes as fields
+from visado.tasks.detection import listed_boxes
 from visado.tasks.detection.detector import Detection
 from visado.tasks.multi_label.labeller import MultiLabel
 from visado.tasks.question import Question
 from visado.tasks.raw import Ending, Shape
 from visado.tasks.regression.regressor import Regression
-from visado.tasks.segmentation import class_maps as maps
+from visado.tasks.segmentation import class_maps
 from visado.tasks.segmentation.segmenter import Segmentation
 from visado.tasks.task import Task
 
@@ -34,9 +34,9 @@ def keys_by_graph(
 ) -> dict[str, Any]:
     """`output` and the keys that go with it, where a graph's names and last operators leave no doubt."""
     return (
-        fields.evident_keys(shapes, inputs)
+        listed_boxes.evident_keys(shapes, inputs)
         or logits.evident_keys(shapes, endings)
-        or maps.evident_keys(shapes, endings)
+        or class_maps.evident_keys(shapes, endings)
     )
 
 

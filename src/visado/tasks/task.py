@@ -10,7 +10,6 @@ import numpy as np
 
 from visado.datasets.cases import Cases
 from visado.datasets.reading import read_cases
-from visado.errors import refusal
 from visado.images.placement import Framing
 from visado.plan.dataset_spec import Dataset
 from visado.plan.model_spec import ModelSpec
@@ -20,13 +19,12 @@ from visado.stats.metric import Metric
 from visado.tasks.flagging import Flagged, Screen
 from visado.tasks.outputs import Outputs
 from visado.tasks.question import Answers, Asked, Material, Question
-from visado.tasks.raw import Raw, Shape
+from visado.tasks.raw import Probes, Raw, Shape
 from visado.tasks.reviewing import FlagReview, Review
 from visado.tasks.tallier import Tallier
 
 T = TypeVar("T", bound=Outputs)
-
-Probes = Callable[[], Sequence[Raw]]  # Gives the model's outputs on synthetic pictures.
+ONE_SIDED_SHARE = 0.9  # Of the images, that get one answer from a model which is `one_sided`.
 
 
 @dataclass(frozen=True)
@@ -67,12 +65,12 @@ class Task(ABC, Generic[T]):
     @property
     def rule_classes(self) -> tuple[str, ...]:
         """The classes that a rule sets a threshold on."""
-        return tuple(name for name in self.spec.classes if name not in self.spec.ignore)
+        return self.spec.counted_classes
 
     @property
     def gated_classes(self) -> tuple[str, ...]:
         """The classes that a per-class figure has an entry for."""
-        return tuple(name for name in self.spec.classes if name not in self.spec.ignore)
+        return self.spec.counted_classes
 
     @property
     def screened(self) -> tuple[str | None, ...]:
@@ -99,8 +97,8 @@ class Task(ABC, Generic[T]):
     @abstractmethod
     def question(self, asked: Asked) -> Question: ...
 
-    @abstractmethod
-    def validate_question(self, asked: Asked) -> None: ...
+    def validate_question(self, asked: Asked) -> None:
+        """Whether the dataset can answer what a gate asks."""
 
     def why_not(self, metric: str, asked: Asked) -> str | None:
         """Why this gate cannot have a metric that the task has."""
@@ -147,9 +145,9 @@ class Task(ABC, Generic[T]):
     @abstractmethod
     def decode(self, raw: Raw, framing: Framing, probes: Probes) -> np.ndarray: ...
 
+    @abstractmethod
     def accept(self, result: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         """The finite numbers that a user's `predict` gave for an image of this size, as a result."""
-        raise refusal(f"`predict` is not supported for a {self.noun}. Remove the key.")
 
     def pack(self, result: np.ndarray) -> bytes:
         """For the cache, and for a cluster."""
@@ -171,7 +169,6 @@ class Task(ABC, Generic[T]):
     def raw_scores(self, raw: Raw) -> np.ndarray:
         """Before any threshold, so that a model that rightly finds nothing still shows that it looked."""
 
-    @abstractmethod
     def check_declared(self, answers: Sequence[Raw], probes: Probes) -> None:
         """What only several images show about the layout."""
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from visado.checks.model import CONTRACT
+from visado.checks.check import CONTRACT
 from visado.evidence.records import Result, Status
 from visado.exhibits.numbers import bounds, number
 from visado.stats.metric import in_full

@@ -7,15 +7,13 @@ from pydantic import Field
 
 from visado.datasets.cases import PRESENT, UNKNOWN
 from visado.datasets.cohort import Cohort
-from visado.datasets.folds import assign_folds
+from visado.datasets.folds import USUAL_FOLDS, assign_folds
 from visado.errors import UndefinedError
 from visado.evidence import views
 from visado.evidence.runner import Runner
 from visado.evidence.store import Observation, Store
 from visado.stats.ranking import auc_value
 from visado.tasks.question import require_labels
-
-FOLDS = 5
 
 
 class Shortcut(Observation):
@@ -75,7 +73,7 @@ def _guess(runner: Runner, dataset: str, class_name: str | None) -> Shortcut:
         return Shortcut(auc=0.5, why="every image has one size and format, which can predict nothing")
     try:
         folds = assign_folds(
-            replace(cohort, truth=labels == kinds[counts.argmin()]), FOLDS, runner.plan.visado.seed
+            replace(cohort, truth=labels == kinds[counts.argmin()]), USUAL_FOLDS, runner.plan.visado.seed
         )
     except UndefinedError as error:
         return Shortcut(auc=None, why=str(error))

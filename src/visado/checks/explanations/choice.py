@@ -15,7 +15,7 @@ def sample(cases: Cases, task: Task[Any], order: np.ndarray, size: int, boxed: b
     eligible = task.worth_explaining(cases)
     if boxed and cases.boxes is not None:
         eligible = eligible & np.isin(
-            np.arange(len(cases)), cases.boxes.case[_counts(task.spec, cases.boxes.label)]
+            np.arange(len(cases)), cases.boxes.case[task.spec.is_counted[cases.boxes.label]]
         )
     return interleaved(order[eligible[order]], cases.labels)[:size]
 
@@ -24,8 +24,4 @@ def boxes_of(cases: Cases, spec: ModelSpec, case: int) -> np.ndarray:
     """The image's labelled boxes, but for those of landmarks."""
     if cases.boxes is None:
         return np.empty((0, 4))
-    return cases.boxes.box[(cases.boxes.case == case) & _counts(spec, cases.boxes.label)]
-
-
-def _counts(spec: ModelSpec, labels: np.ndarray) -> np.ndarray:
-    return ~np.isin(spec.classes, spec.ignore)[labels]
+    return cases.boxes.box[(cases.boxes.case == case) & spec.is_counted[cases.boxes.label]]

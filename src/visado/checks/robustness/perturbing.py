@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field, field_validator
 
-from visado.checks.check import About, Reviewed, Slice
+from visado.checks.check import CONTRACT, About, Reviewed, Slice
 from visado.checks.common import paired
 from visado.checks.common.paired import FLIP_RATE, PairedCheck, Pairing
 from visado.evidence.runner import Runner
@@ -22,7 +22,6 @@ from visado.stats.estimate import Estimate
 from visado.stats.metric import DROP, in_full
 from visado.stats.proportions import proportion
 
-CONTRACT = "contract_faults"
 METHOD = (
     "Perturbations are applied to the decoded image, on a seeded sample, and the gate judges each at its "
     "worst strength. Hypothesis searches the same ranges, and blank, tiny and very wide images, for an input "
@@ -108,9 +107,8 @@ class RobustnessCheck(PairedCheck):
             return {"detail": store.observed(Breaking, self.name).input}
         abouts = [self.about_pairing(store, figure, each) for each in self.pairings(store, part.part, figure)]
         worst = int(np.argmax([estimate.value for estimate in self._by_strength(store, figure, part)]))
-        needs = next(filter(None, (about.get("needs") for about in abouts)), None)
         detail = f"at strength {self.strengths[str(part.part)][worst]:g} on {abouts[worst]['detail']}"
-        return abouts[worst] | {"needs": needs, "detail": detail}
+        return abouts[worst] | {"detail": detail}
 
     def reviewed(self, store: Store) -> Iterator[Reviewed]:
         for name, strengths in self.strengths.items():

@@ -15,13 +15,14 @@ from visado.checks.common.rule_keys import check_rule
 from visado.checks.common.standing import has_tau_of, standing
 from visado.checks.sweep import sweep_exhibits
 from visado.checks.sweep.points import Point, best_of, describe_setting, nested, try_point
+from visado.datasets.folds import USUAL_FOLDS
 from visado.errors import UndefinedError
 from visado.evidence.store import Store, derived
 from visado.exhibits import display
 from visado.exhibits.numbers import number
 from visado.exhibits.parts import Exhibits, Figure
 from visado.plan import fields
-from visado.plan.fields import Count, Fraction, Number
+from visado.plan.fields import Count, FoldCount, Fraction, Number
 from visado.plan.rule_spec import Rule
 from visado.plan.schema import Plan
 
@@ -49,7 +50,7 @@ class SweepCheck(TuningCheck):
 
     vary: Vary
     """Rule keys, each with a list of values. All combinations are tried."""
-    folds: Annotated[Count, Field(ge=2, le=100)] = 5
+    folds: FoldCount = USUAL_FOLDS
     """For the nested cross-validation of the best point."""
 
     @property

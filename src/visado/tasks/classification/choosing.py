@@ -21,9 +21,8 @@ from visado.stats.grade_metrics import QUADRATIC_KAPPA, TOP, TOP5_ACCURACY
 from visado.stats.metric import Metric, by_name, in_full
 from visado.tasks.classification.probabilities import Probabilities
 from visado.tasks.decisions import CHOICE, Decisions
-from visado.tasks.question import Answers, Material, Question, require_labels
+from visado.tasks.question import GROUPS_METHOD, Answers, Material, Question, require_labels
 
-METHOD = "Images of one group, and byte-identical images, count as one group in every interval."
 MOST_CLASSES_DRAWN = 15
 MOST_CLASSES_IN_A_MATRIX = 100
 
@@ -268,7 +267,7 @@ def _chosen_by_reader(material: Material) -> Chosen:
 CHOOSING = Question(
     CLASS_METRICS | by_name(QUADRATIC_KAPPA, TOP5_ACCURACY),
     ("macro_f1", "accuracy"),
-    METHOD,
+    GROUPS_METHOD,
     Chosen,
     of_reader=_chosen_by_reader,
 )

@@ -32,12 +32,11 @@ from visado.tasks.classification.probabilities import Probabilities
 from visado.tasks.classification.stored import read_probabilities
 from visado.tasks.flagging import Flagged, Screen, screening
 from visado.tasks.question import Answers, Asked, Material, Question
-from visado.tasks.raw import Raw, Shape
+from visado.tasks.raw import Probes, Raw, Shape
 from visado.tasks.reviewing import Review
-from visado.tasks.task import Probes, Remedy, Task
+from visado.tasks.task import ONE_SIDED_SHARE, Remedy, Task
 
 SCREENING_CLASS = "positive"  # Its one score for rules: the sum over the positive classes.
-NEARLY_ALL = 0.9
 MOST_NAMED = 30
 UNDONE_ROUNDING = 0.02  # How far fp16 or int8 may push an undone softmax out of 0..1.
 
@@ -83,7 +82,7 @@ def ignored_classes(model: ModelSpec) -> Iterator[str]:
 
 def nearly_one_class(classes: Sequence[str], chosen: np.ndarray) -> str | None:
     answers = np.bincount(chosen)
-    if answers.max() < NEARLY_ALL * answers.sum():
+    if answers.max() < ONE_SIDED_SHARE * answers.sum():
         return None
     return f"answers {classes[int(answers.argmax())]} on {answers.max()} of {answers.sum()} images"
 

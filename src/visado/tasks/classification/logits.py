@@ -1,14 +1,16 @@
 """From a classifier's raw output to probabilities, and the signs that it is not what the plan says."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+from scipy.special import softmax
 
 from visado.errors import refusal
 from visado.plan.model_spec import ModelSpec
 from visado.tasks.raw import (
     ROUNDING,
     Ending,
+    Probes,
     Raw,
     Shape,
     ending_of,
@@ -16,7 +18,6 @@ from visado.tasks.raw import (
     in_unit_range,
     offered,
     only_fitting,
-    softmax,
 )
 
 SATURATED = 0.95  # How near its ceiling a score must come to show that there is one.
@@ -110,7 +111,7 @@ def undo_softmax(rows: np.ndarray) -> np.ndarray:
     return logs - logs.mean(axis=1, keepdims=True) + 1 / rows.shape[1]
 
 
-def refuse_second_softmax(spec: ModelSpec, raw: Raw, probes: Callable[[], Sequence[Raw]]) -> None:
+def refuse_second_softmax(spec: ModelSpec, raw: Raw, probes: Probes) -> None:
     """Or a second sigmoid. Either would give figures that look right and are not."""
     if spec.output != "logits":
         return

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
+from scipy.special import softmax
 
 from visado.datasets.cases import Cases
 from visado.datasets.predictions import PredictionTable, Rows
@@ -57,8 +58,7 @@ def _probabilities(rows: Rows, model: ModelSpec) -> Probabilities:
             raise DataError(
                 f'{path}: every row sums to 1, so these are not logits. Set output = "probabilities".'
             )
-        powers = np.exp(values - values.max(axis=1, keepdims=True))
-        return Probabilities(powers / powers.sum(axis=1, keepdims=True))
+        return Probabilities(softmax(values, axis=1))
     fault = 'the scores are not probabilities that sum to 1. If they are logits, set output = "logits".'
     rows.refuse(~proper, fault)
     # Only rounded rows are scaled: the others keep their exact values.

@@ -11,7 +11,6 @@ from visado.exhibits.parts import Table
 from visado.tasks.detection.box_matches import pairings
 from visado.tasks.detection.detections import Detections
 
-SURE_SCORE = 0.25  # Without a rule, the score from which a detection is taken at its word.
 FOUND, TIGHT = 0, 5  # Among COCO's IoU thresholds: 0.5 and 0.75.
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from visado.datasets.cases import TrueBoxes
 from visado.exhibits.numbers import number
+from visado.plan.rule_spec import USUAL_TAU
 from visado.screening.rules import shipped
-from visado.tasks.detection.box_faults import SURE_SCORE
 from visado.tasks.detection.box_matches import in_pixels
 from visado.tasks.detection.detections import Detections
 from visado.tasks.detection.placing import Placed, detections_of
@@ -29,6 +29,13 @@ def _size(found: Detections, image: int) -> list[int] | None:
     return None if found.sizes is None else found.sizes[image].tolist()
 
 
+def _with_room(scores: np.ndarray, is_accepted: np.ndarray) -> list[int]:
+    """The positions of the best accepted detections, and then of a few of the rest."""
+    order = np.argsort(-scores, kind="stable")
+    accepted, rejected = order[is_accepted[order]], order[~is_accepted[order]]
+    return [*accepted[:MOST_ACCEPTED].tolist(), *rejected[:MOST_REJECTED].tolist()]
+
+
 def _true_outline(true: TrueBoxes, at: int, classes: Sequence[str], look: Look = "true") -> Outline:
     return Outline(look, true.box[at].tolist(), classes[true.label[at]], None, "crowd" * int(true.crowd[at]))
 
@@ -39,6 +46,10 @@ class FlaggedBoxes(FlagReview):
     @cached_property
     def _found(self) -> Detections:
         return detections_of(self.material)
+
+    @cached_property
+    def _is_counted(self) -> np.ndarray:
+        return self.material.model.is_counted
 
     @cached_property
     def _unit_tops(self) -> np.ndarray:
@@ -79,27 +90,22 @@ class FlaggedBoxes(FlagReview):
             return []
         tau, drawn = self._tau_of(self.material.cohort.unit_of[image]), []
         whole, least_area = (self.image_margins[image], ruling.rule.min_area) if ruling else (np.inf, 0)
-        own = np.array(_rows(found.case, image), int)
-        own = own[np.argsort(-found.score[own], kind="stable")]
-        room: dict[Look, int] = {"accepted": MOST_ACCEPTED, "rejected": MOST_REJECTED}
-        rows = (column[own].tolist() for column in (found.label, found.score, found.box))
-        for label, score, (x1, y1, x2, y2) in zip(*rows, strict=True):
-            if (name := classes[label]) not in tau:
-                continue
-            is_small = (x2 - x1) * (y2 - y1) < least_area
-            margin, remark = -np.inf if is_small else min(score - tau[name], float(whole)), ""
-            look: Look = "accepted" if margin >= 0 else "rejected"
-            if not room[look]:
-                continue
-            room[look] -= 1
-            if is_small:
+        rows = np.array(_rows(found.case, image), int)
+        own = found.where(rows[self._is_counted[found.label[rows]]])
+        assert own.box is not None
+        names, is_small = [classes[label] for label in own.label.tolist()], own.areas() < least_area
+        margins = np.where(is_small, -np.inf, np.minimum(own.score - [tau[name] for name in names], whole))
+        for at in _with_room(own.score, margins >= 0):
+            name, score, margin, remark = names[at], float(own.score[at]), float(margins[at]), ""
+            if is_small[at]:
                 remark = "smaller than min_area"
             elif margin < 0:
                 remark = (
                     f"below tau {number(tau[name], [score])}" if score < tau[name] else "too few for the rule"
                 )
-            drawn.append(Outline(look, [x1, y1, x2, y2], name, score, remark, margin))
-        return self._true_outlines(image) + sorted(drawn, key=lambda outline: outline.look == "rejected")
+            look: Look = "accepted" if margin >= 0 else "rejected"
+            drawn.append(Outline(look, own.box[at].tolist(), name, score, remark, margin))
+        return self._true_outlines(image) + drawn
 
     @cached_property
     def _true(self) -> TrueBoxes | None:
@@ -122,7 +128,7 @@ class PlacedBoxes(Review[Placed]):
     def __init__(self, answers: Placed) -> None:
         super().__init__(answers)
         self._faults, self._classes = answers.faults, self.material.model.classes
-        taken = "that the rule accepts" if answers.tau else f"from a score of {SURE_SCORE}"
+        taken = "that the rule accepts" if answers.tau else f"from a score of {USUAL_TAU}"
         self.note = (
             f"mAP has no threshold, so this list takes the detections {taken}. One finds a true box of its "
             "class at an IoU of 0.5, and is loose below 0.75."
@@ -172,8 +178,7 @@ class PlacedBoxes(Review[Placed]):
             for at in self._sought(true, image)
         ]
         own = self._sought(found, image)
-        own = own[np.argsort(-found.score[own], kind="stable")]
-        for at in [*own[faults.accepted[own]][:MOST_ACCEPTED], *own[~faults.accepted[own]][:MOST_REJECTED]]:
+        for at in own[_with_room(found.score[own], faults.accepted[own])].tolist():
             look: Look = "false" if faults.false[at] else "accepted" if faults.accepted[at] else "rejected"
             name, remark = self._classes[found.label[at]], "loose" if faults.loose[at] else ""
             drawn.append(Outline(look, found.box[at].tolist(), name, float(found.score[at]), remark))

@@ -24,9 +24,9 @@ from visado.tasks.detection.placing import PLACING, Placed, detections_of
 from visado.tasks.detection.stored import read_detections
 from visado.tasks.flagging import Flagged, Screen, screening
 from visado.tasks.question import Answers, Asked, Material, Question
-from visado.tasks.raw import Raw, Shape
+from visado.tasks.raw import Probes, Raw, Shape
 from visado.tasks.reviewing import Review
-from visado.tasks.task import Probes, Remedy, Task
+from visado.tasks.task import Remedy, Task
 
 CACHED_FROM_SCORE = 0.05  # So that raising min_score reruns nothing.
 # The axis, and its other entries.
@@ -55,11 +55,6 @@ class Detection(Task[Detections]):
     # One box flags an image, so a flip rate sees neither the boxes lost beside it nor those that move.
     export_limits: ClassVar[Mapping[str, float]] = {"max_score_diff": 0.1}
     overlap = "box_iou"
-
-    @property
-    def _counts(self) -> np.ndarray:
-        """By class: whether it can make an image positive."""
-        return np.isin(self.spec.classes, self.rule_classes)
 
     @property
     def gated_classes(self) -> tuple[str, ...]:
@@ -162,7 +157,7 @@ class Detection(Task[Detections]):
         )
 
     def _scores(self, found: Detections, min_area: float) -> Scores:
-        counts = self._counts
+        counts = self.spec.is_counted
         keep = counts[found.label] & (found.score > 0)
         if min_area:
             keep &= found.areas() >= min_area
@@ -186,7 +181,9 @@ class Detection(Task[Detections]):
         self, reference: Detections, candidate: Detections, other: ModelSpec
     ) -> tuple[Detections, Detections, float]:
         least = max(self.spec.min_score, other.min_score)
-        old, new = (x.where(self._counts[x.label] & (x.score >= least)) for x in (reference, candidate))
+        old, new = (
+            x.where(self.spec.is_counted[x.label] & (x.score >= least)) for x in (reference, candidate)
+        )
         return old, new, least
 
     def cut_alike(
@@ -215,7 +212,7 @@ class Detection(Task[Detections]):
 
     def explained(self, raw: Raw) -> np.ndarray:
         found = layouts.candidates(self.spec, raw)
-        return np.array([found.score[self._counts[found.label]].max(initial=0)], np.float64)
+        return np.array([found.score[self.spec.is_counted[found.label]].max(initial=0)], np.float64)
 
     def explained_name(self, target: int) -> str:
         return "the highest score"
@@ -226,12 +223,12 @@ class Detection(Task[Detections]):
 
     def confident_errors(self, cases: Cases, outputs: Detections) -> tuple[str, np.ndarray]:
         negative = cases.positive is not None and ~cases.positive
-        return "High-scoring negative", outputs.highest(self._counts) * negative
+        return "High-scoring negative", outputs.highest(self.spec.is_counted) * negative
 
     def remedies(self) -> list[Remedy]:
         declared, remedies = self.implied(), []
-        for layout, units in product(get_args(BoxFormat), ("pixels", "fraction")):
-            asked = {"box_format": layout, "box_units": units}
+        for box_format, units in product(get_args(BoxFormat), ("pixels", "fraction")):
+            asked = {"box_format": box_format, "box_units": units}
             if keys := {key: value for key, value in asked.items() if value != declared[key]}:
                 parts = (f"{BOX_KEYS[key]} is {value}, not {declared[key]}" for key, value in keys.items())
                 remedies.append(Remedy(f"the model's {', and its '.join(parts)}.", model=keys))
@@ -248,7 +245,7 @@ class Detection(Task[Detections]):
             yield said[columns], meant[rows]
 
     def gist(self, outputs: Detections) -> np.ndarray:
-        return outputs.highest(self._counts).round(2)
+        return outputs.highest(self.spec.is_counted).round(2)
 
     def collapsed_to(self, gist: float, wanted: np.ndarray) -> str:
         return f"gives a top score of {gist:.2f}" if gist else "detects no finding"

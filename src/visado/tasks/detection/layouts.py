@@ -1,17 +1,19 @@
 """From a detector's raw outputs to its boxes, for each layout."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from visado.errors import refusal
 from visado.plan.model_spec import BOX_FIELDS, ModelSpec
-from visado.tasks.detection import heads
-from visado.tasks.detection import listed_boxes as fields
+from visado.tasks.detection import heads, listed_boxes
+from visado.tasks.detection.matching import FULL_LIST
 from visado.tasks.raw import (
     ROUNDING,
+    Probes,
     Raw,
     Shape,
     ending_of,
@@ -19,10 +21,8 @@ from visado.tasks.raw import (
     in_unit_range,
     offered,
     only_fitting,
-    softmax,
 )
 
-MAX_DETECTIONS = 300
 MAX_NMS_CANDIDATES = 30_000
 BOXES = {
     "yolo-end2end": ("xyxy", "pixels"),
@@ -49,7 +49,7 @@ class Candidates(NamedTuple):
 def select(spec: ModelSpec, raw: Raw) -> list[np.ndarray]:
     """The outputs that the layout reads; for a DETR, the logits and then the boxes."""
     if spec.output == "detections":
-        return finite(raw, list(fields.stated(spec, raw)))
+        return finite(raw, list(listed_boxes.stated(spec, raw)))
     names, count, advice = offered(spec, raw), len(spec.classes), partial(_other_layout, spec, raw)
     by_layout: dict[str, Shape] = {
         "yolo-v8": (1, 4 + count, None),
@@ -81,8 +81,8 @@ def names_boxes(output: str) -> bool:
 
 def _other_layout(spec: ModelSpec, raw: Raw) -> str:
     shapes = {name: values.shape for name, values in raw.items()}
-    if usual := fields.usual_fields(shapes):
-        return f'Set output = "detections" and {fields.as_toml(usual)}.'
+    if usual := listed_boxes.usual_fields(shapes):
+        return f'Set output = "detections" and {listed_boxes.as_toml(usual)}.'
     scored = [shape[-1] for name, shape in shapes.items() if len(shape) == 3 and not names_boxes(name)]
     if spec.output == "detr" and len(spec.classes) in scored:
         return 'It has no column for "no object": set output = "detr-sigmoid", or check `classes`.'
@@ -94,14 +94,14 @@ def _other_layout(spec: ModelSpec, raw: Raw) -> str:
 
 def box_keys(spec: ModelSpec) -> dict[str, str]:
     """The box format and units, with the defaults of the layout spelled out."""
-    layout, units = BOXES[str(spec.output)]
-    layout = fields.box_format(spec) if spec.output == "detections" else layout
-    return {"box_format": spec.box_format or layout, "box_units": spec.box_units or units}
+    usual, units = BOXES[str(spec.output)]
+    box_format = listed_boxes.box_format(spec) if spec.output == "detections" else usual
+    return {"box_format": spec.box_format or box_format, "box_units": spec.box_units or units}
 
 
 def candidates(spec: ModelSpec, raw: Raw) -> Candidates:
     if spec.output == "detections":
-        return _listed(spec, fields.columns(spec, raw))
+        return _listed(spec, listed_boxes.columns(spec, raw))
     selected = select(spec, raw)
     table, *rest = (values[0].astype(np.float32, copy=False) for values in selected)
     if rest and (ending := ending_of(raw, selected[0])) in ("sigmoid", "softmax"):
@@ -114,7 +114,7 @@ def candidates(spec: ModelSpec, raw: Raw) -> Candidates:
         return Candidates(rest[0][query], score, label)
     if spec.output == "detr":
         heads.require_softmax_head(table)
-        box, by_class = rest[0], softmax(table)[:, :-1]
+        box, by_class = rest[0], softmax(table, axis=-1)[:, :-1]
     elif spec.output == "yolo-v8":
         box, by_class = table[:4].T, _scores(spec, table[4:]).T
     elif spec.output in ("yolo-v5", "yolox"):
@@ -128,7 +128,7 @@ def candidates(spec: ModelSpec, raw: Raw) -> Candidates:
 
 
 def _listed(spec: ModelSpec, columns: dict[str, np.ndarray]) -> Candidates:
-    box = np.column_stack([columns[name] for name in BOX_FIELDS[fields.box_format(spec)]])
+    box = np.column_stack([columns[name] for name in BOX_FIELDS[listed_boxes.box_format(spec)]])
     score = columns.get("score", np.ones(len(box), np.float32))
     if "scores" in columns:
         by_class = _scores(spec, columns["scores"]) * _scores(spec, score)[:, None]
@@ -175,7 +175,7 @@ def detections(
     raw: Raw,
     input_size: tuple[int, int],
     every_class: bool = False,
-    probes: Callable[[], Sequence[Raw]] = tuple,
+    probes: Probes = tuple,
     faint: bool = False,
 ) -> np.ndarray:
     """Rows of x1, y1, x2, y2 in input pixels, score and class, by descending score.
@@ -195,7 +195,7 @@ def detections(
         require_declared_units(spec, [raw, *probes()])
     rows = np.column_stack([corners(spec, box[kept], input_size), score[kept], label[kept]])
     if spec.needs_nms:
-        rows = _suppress(rows[:MAX_NMS_CANDIDATES], spec.iou)[:MAX_DETECTIONS]
+        rows = _suppress(rows[:MAX_NMS_CANDIDATES], spec.iou)[:FULL_LIST]
     if not faint:
         return rows
     best = _faint(score, label, spec.min_score)

@@ -5,19 +5,24 @@ from typing import Any
 
 import numpy as np
 
+from visado.datasets.cases import CORNERS
 from visado.errors import refusal, unknown
 from visado.plan.model_spec import BOX_FIELDS, ModelSpec
 from visado.tasks.raw import Raw, Shape, described, finite, offered
 
 Fields = Mapping[str, Sequence[str]]
 
-CORNERS = BOX_FIELDS["xyxy"]
 PLAIN = (*CORNERS, "score", "class")
 # By the output names that exporters use.
 USUAL: list[Fields] = [
     {"dets": (*CORNERS, "score"), "labels": ("class",)},
-    {"boxes": CORNERS, "labels": ("class",), "scores": ("score",)},
-    {"num_dets": ("count",), "det_boxes": CORNERS, "det_scores": ("score",), "det_classes": ("class",)},
+    {"boxes": tuple(CORNERS), "labels": ("class",), "scores": ("score",)},
+    {
+        "num_dets": ("count",),
+        "det_boxes": tuple(CORNERS),
+        "det_scores": ("score",),
+        "det_classes": ("class",),
+    },
     {
         "num_detections": ("count",),
         "detection_boxes": ("y1", "x1", "y2", "x2"),
@@ -51,7 +56,7 @@ def as_toml(fields: Fields) -> str:
 
 def box_format(spec: ModelSpec) -> str:
     named = {column for columns in spec.fields.values() for column in columns} if spec.fields else {*PLAIN}
-    return next(layout for layout, columns in BOX_FIELDS.items() if named >= set(columns))
+    return next(name for name, columns in BOX_FIELDS.items() if named >= set(columns))
 
 
 def stated(spec: ModelSpec, raw: Raw) -> Fields:

@@ -11,8 +11,7 @@ import numpy as np
 from visado.plan.model_spec import ModelSpec, Reference
 from visado.tasks.detection import layouts
 from visado.tasks.detection.detections import Detections
-from visado.tasks.raw import Raw
-from visado.tasks.task import Probes
+from visado.tasks.raw import Probes, Raw
 
 
 class _Ranked(ModelSpec):

@@ -9,7 +9,7 @@ from visado.errors import UndefinedError
 from visado.tasks.detection.detections import Detections
 
 SAME_BOX_IOU = 0.5
-FULL_LIST = 300
+FULL_LIST = 300  # The boxes of an image that NMS keeps, here and in most exports.
 FAINT = 0.1  # Within this of the lowest score kept, a box may be listed by one model and not by the other.
 HAIR = 1e-3
 

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -11,9 +10,10 @@ import numpy as np
 from visado.errors import some
 from visado.exhibits.numbers import number
 from visado.exhibits.parts import Exhibits
+from visado.plan.rule_spec import USUAL_TAU
 from visado.stats.box_metrics import AT_RULE, BOX_METRICS, MatchedBoxes
 from visado.tasks.detection import box_exhibits
-from visado.tasks.detection.box_faults import SURE_SCORE, BoxFaults
+from visado.tasks.detection.box_faults import BoxFaults
 from visado.tasks.detection.box_matches import in_pixels, match_boxes
 from visado.tasks.detection.cuts import CUT_MARGIN, ENOUGH_DETECTIONS
 from visado.tasks.detection.detections import Detections
@@ -46,14 +46,14 @@ class Placed(Answers[MatchedBoxes]):
             self._true = moved_boxes(
                 in_pixels(self._true, self._found), self._found.sizes, ranking.perturbation
             )
-        self._counts = ~np.isin(material.model.classes, material.model.ignore)
-        self.decisions = self._found.highest(self._counts) > 0
+        self._is_counted = material.model.is_counted
+        self.decisions = self._found.highest(self._is_counted) > 0
         if ranking.tau is not None:
-            self.tau = dict(zip(compress(material.model.classes, self._counts), ranking.tau, strict=True))
+            self.tau = dict(zip(material.model.counted_classes, ranking.tau, strict=True))
 
     @property
     def truth(self) -> np.ndarray:
-        return np.isin(np.arange(self._found.cases), self._true.case[self._counts[self._true.label]])
+        return np.isin(np.arange(self._found.cases), self._true.case[self._is_counted[self._true.label]])
 
     def sample(self, units: np.ndarray, prevalence: float | None = None) -> MatchedBoxes:
         return self._matched(units, self._true.crowd)
@@ -81,7 +81,7 @@ class Placed(Answers[MatchedBoxes]):
             matches,
             within=match,
             kept=None if kept is None else match_boxes(kept, true, len(classes), max(len(kept.case), 1)),
-            ignored=np.flatnonzero(~self._counts).tolist(),
+            ignored=np.flatnonzero(~self._is_counted).tolist(),
             false_boxes=self._ranking.false_boxes,
             sampling=self.material.sampling.select(units),
             classes=classes,
@@ -89,8 +89,8 @@ class Placed(Answers[MatchedBoxes]):
 
     def _kept(self) -> np.ndarray:
         """A mask of the list that ships, and not the long one."""
-        found, tau = self._found, np.full(len(self._counts), np.inf)
-        tau[self._counts] = self._ranking.tau
+        found, tau = self._found, np.full(len(self._is_counted), np.inf)
+        tau[self._is_counted] = self._ranking.tau
         is_kept = (found.score >= tau[found.label]) & (found.score > 0)
         return is_kept & (found.areas() >= self._ranking.min_area)
 
@@ -98,8 +98,8 @@ class Placed(Answers[MatchedBoxes]):
     def faults(self) -> BoxFaults:
         true = in_pixels(self._true, self._found)
         if self.tau is not None:
-            return BoxFaults(self._found, self._kept(), true, self._counts)
-        return BoxFaults(self._ranked, self._ranked.score >= SURE_SCORE, true, np.ones_like(self._counts))
+            return BoxFaults(self._found, self._kept(), true, self._is_counted)
+        return BoxFaults(self._ranked, self._ranked.score >= USUAL_TAU, true, np.ones_like(self._is_counted))
 
     @property
     def settings(self) -> str:
@@ -154,8 +154,7 @@ class Placed(Answers[MatchedBoxes]):
 
 
 def _with_every_box(material: Material) -> Placed:
-    findings = set(material.model.classes) - set(material.model.ignore)
-    return Placed(material, Ranking(min_score=0, tau=(0,) * len(findings)))
+    return Placed(material, Ranking(min_score=0, tau=(0,) * len(material.model.counted_classes)))
 
 
 PLACING = RankedQuestion(

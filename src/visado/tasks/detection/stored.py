@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from visado.datasets.cases import Cases
+from visado.datasets.cases import CORNERS, Cases
 from visado.datasets.predictions import NO_CLASS, PredictionTable, Rows
 from visado.datasets.repeats import count_repeats
 from visado.datasets.sheets import Sheet
@@ -14,17 +14,16 @@ from visado.plan.model_spec import ModelSpec
 from visado.tasks.detection.coco_results import read_results
 from visado.tasks.detection.detections import Detections
 
-BOX = ("x1", "y1", "x2", "y2")
 SIZE = ("img_w", "img_h")
 _NEEDS_ROW = "An image with no detection needs a row too, with {}."
 
 
 def read_detections(path: Path, cases: Cases, model: ModelSpec, excluded: Collection[str] = ()) -> Detections:
     if path.suffix.lower() == ".json":
-        return _long(*read_results(path, cases), BOX, cases, model)
+        return _long(*read_results(path, cases), CORNERS, cases, model)
     table = PredictionTable(path, cases, excluded, model.classes, optional=model.ignore)
     if table.is_long:
-        extras = [*_all_or_none(table.sheet, BOX), *_all_or_none(table.sheet, SIZE)]
+        extras = [*_all_or_none(table.sheet, CORNERS), *_all_or_none(table.sheet, SIZE)]
         rows, label = table.long(extras, no_class=True, hint=_NEEDS_ROW.format("class -1"))
         return _long(rows, label, extras, cases, model)
     columns = table.class_columns()
@@ -59,7 +58,7 @@ def _long(rows: Rows, label: np.ndarray, extras: Sequence[str], cases: Cases, mo
     _check_scores(rows, rows.numbers[:, :1], detected)
     kept = np.flatnonzero(detected & (score >= model.min_score))
     kept = kept[np.argsort(rows.case[kept], kind="stable")]
-    box = _boxes(rows, detected)[kept] if BOX[0] in extras else None
+    box = _boxes(rows, detected)[kept] if CORNERS[0] in extras else None
     sizes = _sizes(rows, detected, len(cases)) if SIZE[0] in extras else None
     return Detections(len(cases), rows.case[kept], label[kept], score[kept], box, sizes)
 

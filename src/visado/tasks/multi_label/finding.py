@@ -18,15 +18,14 @@ from visado.screening.rules import Hits, Scores
 from visado.stats.finding_metrics import AVERAGE_PRECISION, FINDING_METRICS, Findings
 from visado.stats.flag_metrics import Flags
 from visado.stats.metric import Metric
-from visado.tasks import flagging
 from visado.tasks.classification.choosing import probabilities_of
 from visado.tasks.decisions import finding
 from visado.tasks.flagging import Flagged, Screen, flagged_by_reader, named_tau
 from visado.tasks.multi_label import finding_exhibits
-from visado.tasks.question import Answers, Material, Question, require_labels
+from visado.tasks.question import GROUPS_METHOD, Answers, Material, Question, require_labels
 
 EVEN_ODDS = 0.5  # Every class's tau where a gate names no rule.
-METHOD = f"Each class is judged as a screening question of its own. {flagging.METHOD}"
+METHOD = f"Each class is judged as a screening question of its own. {GROUPS_METHOD}"
 _LABELS = np.array(["absent", "present", "unknown"])  # By ABSENT, PRESENT and UNKNOWN.
 
 
@@ -124,10 +123,8 @@ class FindingScreen(Screen):
     """No class has a part in another's threshold or decision."""
 
     def __init__(self, material: Material) -> None:
-        model = material.model
-        judged = ~np.isin(model.classes, model.ignore)
-        classes = tuple(name for name in model.classes if name not in model.ignore)
-        values = probabilities_of(material)[:, judged]
+        classes = material.model.counted_classes
+        values = probabilities_of(material)[:, material.model.is_counted]
         super().__init__(material, _scores(classes, values))
         self.each = {
             name: Screen(_about_class(material, name), _scores((name,), values[:, [at]]))
@@ -217,7 +214,7 @@ def _at_even_odds(material: Material) -> Found:
 
 
 def _found_by_reader(material: Material) -> Found:
-    classes = (name for name in material.model.classes if name not in material.model.ignore)
+    classes = material.model.counted_classes
     each = {name: flagged_by_reader(_about_class(material, name), finding(name)) for name in classes}
     return Found.together(material, each)
 

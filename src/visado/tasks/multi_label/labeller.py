@@ -22,11 +22,10 @@ from visado.tasks.flagging import Screen
 from visado.tasks.multi_label import sigmoids
 from visado.tasks.multi_label.finding import EVEN_ODDS, FINDING, FindingScreen, Found
 from visado.tasks.question import Answers, Asked, Material, Question
-from visado.tasks.raw import Raw, Shape, in_unit_range
+from visado.tasks.raw import Probes, Raw, Shape, in_unit_range
 from visado.tasks.reviewing import FlagReview, Review
-from visado.tasks.task import Probes, Remedy, Task
+from visado.tasks.task import ONE_SIDED_SHARE, Remedy, Task
 
-NEARLY_ALL = 0.9
 TINY = 1e-7
 
 
@@ -65,9 +64,6 @@ class MultiLabel(Task[Probabilities]):
 
     def question(self, asked: Asked) -> Question:
         return FINDING
-
-    def validate_question(self, asked: Asked) -> None:
-        pass
 
     def limitations(self, outputs: Probabilities, rules: Mapping[str, Rule]) -> Iterator[str]:
         if ignored := self.spec.ignore:
@@ -116,9 +112,6 @@ class MultiLabel(Task[Probabilities]):
     def raw_scores(self, raw: Raw) -> np.ndarray:
         return sigmoids.probabilities(self.spec, raw)
 
-    def check_declared(self, answers: Sequence[Raw], probes: Probes) -> None:
-        pass
-
     def count_classes(self, shapes: Mapping[str, Shape]) -> int:
         counts = {shape[1] or 0 for shape in shapes.values() if len(shape) == 2}
         return counts.pop() if len(counts) == 1 else 0
@@ -136,7 +129,7 @@ class MultiLabel(Task[Probabilities]):
 
     def one_sided(self, outputs: Probabilities) -> str | None:
         _, counts = np.unique(self._judged(outputs) >= EVEN_ODDS, axis=0, return_counts=True)
-        if counts.max() < NEARLY_ALL * counts.sum():
+        if counts.max() < ONE_SIDED_SHARE * counts.sum():
             return None
         return f"gives the same findings on {counts.max()} of {counts.sum()} images"
 
@@ -175,7 +168,7 @@ class MultiLabel(Task[Probabilities]):
         return "gives the same scores" if len(set(wanted)) > 1 else None
 
     def _judged(self, outputs: Probabilities) -> np.ndarray:
-        return outputs.values[:, np.isin(self.spec.classes, self.gated_classes)]
+        return outputs.values[:, self.spec.is_counted]
 
 
 def _one_sigmoid_less(outputs: Probabilities) -> Probabilities:

@@ -1,6 +1,6 @@
 """From a score for each class, raw or stored, to probabilities; and the signs that it is something else."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ from visado.datasets.predictions import PredictionTable
 from visado.errors import DataError, refusal
 from visado.plan.model_spec import ModelSpec
 from visado.tasks.classification.logits import SECOND_SIGMOID
-from visado.tasks.raw import ROUNDING, Raw, ending_of, finite, in_unit_range, offered, only_fitting
+from visado.tasks.raw import ROUNDING, Probes, Raw, ending_of, finite, in_unit_range, offered, only_fitting
 
 SOFTMAX = (
     'task = "multi-label", but the model ends in a softmax, so its classes exclude each other. '
@@ -40,7 +40,7 @@ def probabilities(spec: ModelSpec, raw: Raw) -> np.ndarray:
     return values.clip(0, 1)
 
 
-def refuse_other_ending(spec: ModelSpec, raw: Raw, probes: Callable[[], Sequence[Raw]]) -> None:
+def refuse_other_ending(spec: ModelSpec, raw: Raw, probes: Probes) -> None:
     (selected,) = select(spec, raw)
     ending = ending_of(raw, selected)
     if ending == "softmax":

@@ -10,9 +10,9 @@ from visado.exhibits.parts import Exhibits
 from visado.stats.class_metrics import Choices
 from visado.stats.metric import Metric, Support
 from visado.stats.value_metrics import VALUE_METRICS, Readings
-from visado.tasks.classification.choosing import CHOOSING, METHOD, Chosen
+from visado.tasks.classification.choosing import CHOOSING, Chosen
 from visado.tasks.classification.probabilities import Probabilities
-from visado.tasks.question import Material, Question
+from visado.tasks.question import GROUPS_METHOD, Material, Question
 from visado.tasks.regression.measuring import Measured
 from visado.tasks.regression.quantities import quantities_of
 
@@ -84,4 +84,4 @@ class Graded(Chosen):
         )
 
 
-GRADING = Question(VALUE_METRICS | OF_CLASSES, ("mae", "quadratic_kappa"), METHOD, Graded)
+GRADING = Question(VALUE_METRICS | OF_CLASSES, ("mae", "quadratic_kappa"), GROUPS_METHOD, Graded)

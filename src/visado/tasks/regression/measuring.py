@@ -12,8 +12,7 @@ from visado.exhibits.numbers import number
 from visado.exhibits.parts import Chart, Exhibits, Series, Table
 from visado.stats.estimate import z_score
 from visado.stats.value_metrics import VALUE_METRICS, Readings
-from visado.tasks.classification.choosing import METHOD
-from visado.tasks.question import Answers, Material, Question, require_labels
+from visado.tasks.question import GROUPS_METHOD, Answers, Material, Question, require_labels
 from visado.tasks.regression.numeric_labels import true_values
 from visado.tasks.regression.quantities import quantities_of
 
@@ -132,4 +131,6 @@ def _bland_altman(graded: Readings) -> tuple[Table, Chart]:
     )
 
 
-MEASURING = Question(VALUE_METRICS, ("mae", "rmse"), METHOD, Measured, of_decisions=False, can_flip=False)
+MEASURING = Question(
+    VALUE_METRICS, ("mae", "rmse"), GROUPS_METHOD, Measured, of_decisions=False, can_flip=False
+)

@@ -20,14 +20,14 @@ from visado.screening.rules import Hits, Scores
 from visado.tasks.classification.classifier import ignored_classes, nearly_one_class
 from visado.tasks.flagging import Flagged, Screen, screening
 from visado.tasks.question import Answers, Asked, Material, Question, require_labels
-from visado.tasks.raw import Raw, Shape, finite, offered, only_fitting
-from visado.tasks.regression import numeric_labels as truth
+from visado.tasks.raw import Probes, Raw, Shape, finite, offered, only_fitting
 from visado.tasks.regression.grading import GRADING, Graded
 from visado.tasks.regression.measuring import MEASURING, Measured
+from visado.tasks.regression.numeric_labels import LARGEST, bands, class_names, read_measured, true_values
 from visado.tasks.regression.quantities import Quantities, cut, quantities_of
 from visado.tasks.regression.value_review import GradeReview, ValueReview
 from visado.tasks.reviewing import Review
-from visado.tasks.task import Probes, Task
+from visado.tasks.task import Task
 
 VALUE = "value"
 
@@ -42,7 +42,7 @@ def _screen(material: Material) -> Screen:
     values, cases = quantities_of(material).values, material.cases
     score = values if _flagged_classes(material.model.classes, material.dataset.positive)[-1] else -values
     if cases.labels is not None:  # Its tables have a row for each label.
-        material = replace(material, cases=replace(cases, labels=truth.class_names(cases)))
+        material = replace(material, cases=replace(cases, labels=class_names(cases)))
     hits = Hits(np.arange(len(score)), np.zeros(len(score), int), score)
     return Screen(material, Scores((VALUE,), hits, score[:, None]))
 
@@ -113,9 +113,6 @@ class Regression(Task[Quantities]):
         of_grades = set(asked.metrics) & (GRADING.metrics.keys() - FLAGGING.metrics.keys())
         return FLAGGING if asked.dataset.positive and not of_grades else GRADING
 
-    def validate_question(self, asked: Asked) -> None:
-        return
-
     def why_not(self, metric: str, asked: Asked) -> str | None:
         if metric not in (*GRADING.metrics, *FLAGGING.metrics, "flip_rate"):
             return None
@@ -134,15 +131,15 @@ class Regression(Task[Quantities]):
     def read_cases(
         self, name: str, dataset: Dataset, columns: Sequence[str] = (), labelled: bool = True
     ) -> Cases:
-        return truth.read_measured(name, dataset, self.spec, columns, labelled)
+        return read_measured(name, dataset, self.spec, columns, labelled)
 
     def strata(self, cases: Cases) -> np.ndarray | None:
         if cases.labels is None:
             return None
-        return truth.class_names(cases) if self.spec.cuts else truth.bands(cases.labels, cases.ungradable)
+        return class_names(cases) if self.spec.cuts else bands(cases.labels, cases.ungradable)
 
     def starter_ceilings(self, cases: Cases) -> dict[str, float]:
-        values = truth.true_values(require_labels("test", cases), cases.ungradable)[~cases.ungradable]
+        values = true_values(require_labels("test", cases), cases.ungradable)[~cases.ungradable]
         if len(np.unique(values)) < 2:
             raise DataError("The labels hold fewer than two different numbers, so they can test no value.")
         guessing = {"mae": np.abs(values - values.mean()).mean(), "rmse": values.std()}
@@ -159,8 +156,8 @@ class Regression(Task[Quantities]):
             )
         rows = table.wide([used[1] if column is None else column])
         values = rows.numbers[:, 0]
-        fault = f"the value is empty, not a number or past {truth.LARGEST:g}, or the row is truncated."
-        rows.refuse(~(np.abs(values) <= truth.LARGEST), fault)
+        fault = f"the value is empty, not a number or past {LARGEST:g}, or the row is truncated."
+        rows.refuse(~(np.abs(values) <= LARGEST), fault)
         return Quantities(values, cut(values, self.spec.cuts))
 
     def select(self, raw: Raw) -> list[np.ndarray]:
@@ -189,9 +186,6 @@ class Regression(Task[Quantities]):
     def raw_scores(self, raw: Raw) -> np.ndarray:
         return _bounded(self.select(raw)[0])
 
-    def check_declared(self, answers: Sequence[Raw], probes: Probes) -> None:
-        return
-
     def count_classes(self, shapes: Mapping[str, Shape]) -> int:
         return 0
 
@@ -218,6 +212,6 @@ class Regression(Task[Quantities]):
 
 def _bounded(value: np.ndarray) -> np.ndarray:
     value = value.astype(np.float64).ravel()
-    if abs(value[0]) > truth.LARGEST:
-        raise refusal(f"The model gives a value past {truth.LARGEST:g}, which is all but an overflow.")
+    if abs(value[0]) > LARGEST:
+        raise refusal(f"The model gives a value past {LARGEST:g}, which is all but an overflow.")
     return value

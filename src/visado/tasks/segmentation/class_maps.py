@@ -1,6 +1,6 @@
 """From a segmenter's raw output to a class for each pixel of the original image."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy import special
@@ -8,7 +8,7 @@ from scipy import special
 from visado.errors import refusal, some
 from visado.images.placement import Framing
 from visado.plan.model_spec import NOT_SUPPORTED, ModelSpec
-from visado.tasks.raw import Ending, Raw, Shape, described, ending_of, finite, in_unit_range, offered
+from visado.tasks.raw import Ending, Probes, Raw, Shape, described, ending_of, finite, in_unit_range, offered
 
 FEWEST_CELLS = 32
 SUM_TOLERANCE = 0.05  # For fp16 and int8.
@@ -91,7 +91,7 @@ def planes(spec: ModelSpec, raw: Raw) -> np.ndarray:
     return values
 
 
-def refuse_second_sigmoid(spec: ModelSpec, raw: Raw, probes: Callable[[], Sequence[Raw]]) -> None:
+def refuse_second_sigmoid(spec: ModelSpec, raw: Raw, probes: Probes) -> None:
     """One plane of probabilities, read as logits, would mark every pixel."""
     (selected,) = select(spec, raw)
     if spec.output != "logits" or len(spec.classes) > 2 or as_planes(selected, [2]) is not None:

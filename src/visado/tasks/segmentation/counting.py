@@ -65,7 +65,7 @@ def _counts(first: np.ndarray, second: np.ndarray, classes: int, void: int) -> n
 class MaskTallier(Tallier):
     def __init__(self, spec: ModelSpec, dataset: Dataset, cases: Cases) -> None:
         self._classes, self._dataset, self._cases = spec.classes, dataset, cases
-        self._is_gated = ~np.isin(spec.classes, spec.ignore)
+        self._is_gated = spec.is_counted
 
     def stored(self, path: Path, classes: Sequence[str]) -> Callable[[int], Packed]:
         cases, dataset = self._cases, self._dataset

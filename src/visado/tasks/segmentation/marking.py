@@ -43,8 +43,8 @@ class Marked(Answers[Marks]):
     def __init__(self, material: Material) -> None:
         assert isinstance(material.outputs, Tallies)
         self.material, self.tallies = material, material.outputs
-        self._gated = np.flatnonzero(~np.isin(material.model.classes, material.model.ignore))
-        self.names = tuple(material.model.classes[at] for at in self._gated)
+        self._gated = np.flatnonzero(material.model.is_counted)
+        self.names = material.model.counted_classes
         self.decisions = largest_class(self.counts("predicted"))
 
     def counts(self, name: str) -> np.ndarray:

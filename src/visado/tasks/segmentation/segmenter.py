@@ -16,17 +16,16 @@ from visado.plan.model_spec import ModelSpec
 from visado.plan.rule_spec import Rule
 from visado.tasks.flagging import Screen
 from visado.tasks.question import Answers, Asked, Material, Question
-from visado.tasks.raw import Raw, Shape
+from visado.tasks.raw import Probes, Raw, Shape
 from visado.tasks.reviewing import Review
-from visado.tasks.segmentation import class_maps as maps
+from visado.tasks.segmentation import class_maps
 from visado.tasks.segmentation.counting import MaskTallier
 from visado.tasks.segmentation.marking import MARKING, Marked, disagreement
 from visado.tasks.segmentation.mask_review import MaskReview
 from visado.tasks.segmentation.tallies import Tallies, blank_tallies
 from visado.tasks.tallier import Tallier
-from visado.tasks.task import Probes, Task
+from visado.tasks.task import ONE_SIDED_SHARE, Task
 
-NEARLY_ALL = 0.9
 NO_RULE = "a segmenter gives each pixel the class with the highest score, and takes no rule"
 OTHER_TASKS_KEYS = ("positive", "boxes", "label_map", "separator")
 
@@ -42,14 +41,6 @@ class Segmentation(Task[Tallies]):
     labels_name_classes = False
     compares_scores = False
     truth_key = "masks"
-
-    @property
-    def gated_classes(self) -> tuple[str, ...]:
-        return self.rule_classes
-
-    @property
-    def _gated(self) -> np.ndarray:
-        return np.flatnonzero(~np.isin(self.spec.classes, self.spec.ignore))
 
     def validate(self) -> None:
         if len(self.spec.classes) < 2 or not self.gated_classes:
@@ -110,14 +101,16 @@ class Segmentation(Task[Tallies]):
         return np.array(list(map(MaskTallier(self.spec, dataset, cases).true_areas, range(len(cases)))))
 
     def select(self, raw: Raw) -> list[np.ndarray]:
-        return maps.select(self.spec, raw)
+        return class_maps.select(self.spec, raw)
 
     def decode(self, raw: Raw, framing: Framing, probes: Probes) -> np.ndarray:
-        maps.refuse_second_sigmoid(self.spec, raw, probes)
-        return (maps.probability_maps if self.spec.predict else maps.mask)(self.spec, raw, framing)
+        class_maps.refuse_second_sigmoid(self.spec, raw, probes)
+        return (class_maps.probability_maps if self.spec.predict else class_maps.mask)(
+            self.spec, raw, framing
+        )
 
     def accept(self, result: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-        return maps.accepted(self.spec, result, size)
+        return class_maps.accepted(self.spec, result, size)
 
     def pack(self, result: np.ndarray) -> bytes:
         return write_mask(result)
@@ -129,15 +122,12 @@ class Segmentation(Task[Tallies]):
         return Tallies(np.concatenate(results), self.spec.classes)
 
     def raw_scores(self, raw: Raw) -> np.ndarray:
-        return maps.probabilities(self.spec, raw).ravel()
+        return class_maps.probabilities(self.spec, raw).ravel()
 
     def explained(self, raw: Raw) -> np.ndarray:
         """The share of the image that each class is expected to cover."""
-        shares = maps.probabilities(self.spec, raw).mean(axis=(1, 2))
-        return np.where(np.isin(self.spec.classes, self.spec.ignore), 0, shares)
-
-    def check_declared(self, answers: Sequence[Raw], probes: Probes) -> None:
-        """Decoding has shown all of it."""
+        shares = class_maps.probabilities(self.spec, raw).mean(axis=(1, 2))
+        return np.where(self.spec.is_counted, shares, 0)
 
     def count_classes(self, shapes: Mapping[str, Shape]) -> int:
         if self.spec.output == "labels":
@@ -154,12 +144,12 @@ class Segmentation(Task[Tallies]):
         return [MaskReview(answers)]
 
     def differences(self, reference: Tallies, candidate: Tallies, other: ModelSpec) -> np.ndarray:
-        return disagreement(reference, candidate, self._gated).max(axis=1)
+        return disagreement(reference, candidate, np.flatnonzero(self.spec.is_counted)).max(axis=1)
 
     def one_sided(self, outputs: Tallies) -> str | None:
         pixels = outputs.records["predicted"]
         is_flat = np.count_nonzero(pixels, axis=1) < 2
-        if is_flat.mean() < NEARLY_ALL or len(set(pixels[is_flat].argmax(axis=1))) > 1:
+        if is_flat.mean() < ONE_SIDED_SHARE or len(set(pixels[is_flat].argmax(axis=1))) > 1:
             return None
         name = self.spec.classes[pixels[is_flat][0].argmax()]
         return f"marks only {name} on {is_flat.sum()} of {len(pixels)} images"
