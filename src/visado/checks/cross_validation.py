@@ -22,7 +22,7 @@ from visado.screening.fitting import Thresholds
 from visado.stats.flag_metrics import Flags
 from visado.tasks.flagging import Flagged
 
-SHOWN = ("sensitivity", "specificity", "mcc", "youden_j")
+FOLD_FIGURES = ("sensitivity", "specificity", "mcc", "youden_j")
 METHOD = (
     "Folds are stratified, seeded, and never split a cluster. tau is calibrated without the fold it is "
     "judged on, and gates judge the pooled decisions. Training folds overlap, so the spread of tau across "
@@ -184,10 +184,10 @@ def _least_stable(spread: dict[str, Figure]) -> str:
 
 def _fold_table(per_fold: list[dict[str, float]]) -> Table:
     rows: list[dict[str, Any]] = [
-        {"fold": str(fold)} | {key: values[key] for key in ("tp", "fp", "fn", "tn", *SHOWN)}
+        {"fold": str(fold)} | {key: values[key] for key in ("tp", "fp", "fn", "tn", *FOLD_FIGURES)}
         for fold, values in enumerate(per_fold, 1)
     ]
-    columns = {metric: [values[metric] for values in per_fold] for metric in SHOWN}
+    columns = {metric: [values[metric] for values in per_fold] for metric in FOLD_FIGURES}
     rows.append({"fold": "mean"} | {metric: np.mean(column) for metric, column in columns.items()})
     rows.append({"fold": "SD"} | {metric: np.std(column, ddof=1) for metric, column in columns.items()})
     return display.records_table("Each fold", rows)

@@ -25,7 +25,7 @@ from visado.stats.ranking import AUC_METHOD
 from visado.tasks.question import require_labels
 from visado.tasks.registry import task_of
 
-MOST_LISTED = 200
+MOST_COPIES_LISTED = 200
 METHOD = (
     "Copies are byte-identical files, and images whose fingerprints of fine structure correlate, which "
     "survives re-encoding, resizing, re-toning, flips and quarter turns. Mild crops are found by the layout "
@@ -156,7 +156,7 @@ class DataCheck(Check):
             }
             for f in figures
         ]
-        conflicts_first = sorted(sets, key=lambda each: len(each.labels) < 2)[:MOST_LISTED]
+        conflicts_first = sorted(sets, key=lambda each: len(each.labels) < 2)[:MOST_COPIES_LISTED]
         rows = ([names[each.cases[0]], len(each.cases), ", ".join(each.labels)] for each in conflicts_first)
         tables = [
             display.records_table("Findings", summary),
@@ -166,7 +166,7 @@ class DataCheck(Check):
         if self.against is not None:
             shared = store.observed(SharedCases, self.dataset, self.against).cases
             others = views.case_names(store, self.against)
-            rows = ([names[case], others[there], how] for case, there, how in shared[:MOST_LISTED])
+            rows = ([names[case], others[there], how] for case, there, how in shared[:MOST_COPIES_LISTED])
             tables.append(
                 display.listed_cases(f"Also in {self.against}", ["there", "how"], rows, len(shared))
             )

@@ -22,14 +22,14 @@ from visado.models.pipeline import Model, synthetic_pictures
 from visado.plan.schema import Plan
 from visado.plan.validate import require_model
 
-PICTURES = 6
+CONTRACT_PICTURES = 6
 HEADROOM = "fp16_headroom"
 FACTS = ("size_mb", "opset", "peak_memory_mb", HEADROOM)
 FEWER_FACTS = {"python": (), "pt2": ("size_mb",)}  # By format.
 IN_RANGE = "keeps its fp16 tensors in range"
 FP16_MAX = 65504
 RANGE_PICTURES = 500
-NODES_LISTED = 5
+MOST_PEAKS_LISTED = 5
 
 
 class Inspection(Observation):
@@ -103,7 +103,7 @@ class ModelCheck(FileCheck):
         except ModelError as error:
             runner.notes.append(str(error))
             return Inspection(facts={}, contract={"loads": error.public})
-        cases = sorted(runner.order(self.dataset)[:PICTURES].tolist()) if self.dataset else []
+        cases = sorted(runner.order(self.dataset)[:CONTRACT_PICTURES].tolist()) if self.dataset else []
         paths = runner.cases(self.dataset).paths if cases else None
         names = [paths[case] for case in cases] if paths else []
         contract = runner.remember(
@@ -117,7 +117,7 @@ class ModelCheck(FileCheck):
         if "peak_memory_mb" in wanted and not any(contract.values()):
             facts["peak_memory_mb"] = peak_memory_mb(spec)
         peaks = {} if contract[LOADS] else self._fp16_peaks(runner)
-        highest = {node: peaks[node] for node in sorted(peaks, key=lambda x: -peaks[x])[:NODES_LISTED]}
+        highest = {node: peaks[node] for node in sorted(peaks, key=lambda x: -peaks[x])[:MOST_PEAKS_LISTED]}
         if peaks:
             facts[HEADROOM], contract[IN_RANGE] = FP16_MAX / max(peaks.values()), _overflow(peaks)
         return Inspection(facts=facts, contract=contract, fp16_peaks=highest)
@@ -144,7 +144,7 @@ class ModelCheck(FileCheck):
 def _overflow(peaks: dict[str, float]) -> str | None:
     if not (over := [node for node, peak in peaks.items() if peak > FP16_MAX]):
         return None
-    others = f", as do {some(over[1:], NODES_LISTED)}" if over[1:] else ""
+    others = f", as do {some(over[1:], MOST_PEAKS_LISTED)}" if over[1:] else ""
     return (
         f"Node {over[0]} reaches {peaks[over[0]]:,.0f} and so passes the fp16 limit of {FP16_MAX:,}{others}. "
         "A CPU hides this by computing in fp32, but a device that computes in fp16 gives infinity or NaN. "

@@ -10,7 +10,7 @@ from visado.cli import compare, figures, init, lock, run, schema, size, verify
 from visado.errors import VisadoError
 from visado.versions import release
 
-INTERRUPTED = 2  # As in pytest.
+INTERRUPT_STATUS = 2  # As in pytest.
 COMMANDS = {
     module.__name__.rpartition(".")[2]: module
     for module in (run, init, size, lock, compare, verify, figures, schema)
@@ -38,4 +38,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"visado: {error}", file=sys.stderr)
         return USAGE_ERROR
     except KeyboardInterrupt:
-        return INTERRUPTED
+        return INTERRUPT_STATUS

@@ -21,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    from visado.drafting.sizing import Study, sizes
+    from visado.drafting.sizing import Study, sizes_in_words
     from visado.session.opening import open_plan_alone, read_archive
 
     for name, low in (("prevalence", 0), ("power", 0.5)):
@@ -30,7 +30,7 @@ def run(options: Namespace) -> int:
     plan = open_plan_alone(options.plan, with_data=False)
     pilot = read_archive(options.pilot, "--pilot").evidence if options.pilot else None
     study = Study(dict(map(_expectation, options.expect)), options.prevalence, options.power, pilot)
-    print(*sizes(plan, study), sep="\n")
+    print(*sizes_in_words(plan, study), sep="\n")
     return 0
 
 

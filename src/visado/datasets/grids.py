@@ -17,14 +17,14 @@ from visado.datasets.spelling import trim
 from visado.errors import DataError
 
 
-class Limits(NamedTuple):
+class GridLimits(NamedTuple):
     rows: int
     cells: int
     mb: int
 
 
-LABELS = Limits(2_000_000, 20_000_000, 200)
-WORKBOOK = Limits(2_000_000, 10_000_000, 200)
+LABELS = GridLimits(2_000_000, 20_000_000, 200)
+WORKBOOK = GridLimits(2_000_000, 10_000_000, 200)
 MAX_COLUMNS = 50_000
 MAX_ROW = 50_000_000  # Characters.
 BLOCK = 4_000_000  # Characters parsed at a time.
@@ -41,7 +41,7 @@ _QUOTED = re.compile(r'"(?<![^\s;|,]")[^"]*(?:""[^"]*)*"')  # The inch mark of 5
 _FILLED_CELL = re.compile(rb"""[<:]c\s[^<>]*?\br=["']([A-Z]+)(\d+)[^<>]*(?<!/)>""")
 
 
-def open_grids(path: Path, limits: Limits) -> dict[str, "Grid"]:
+def open_grids(path: Path, limits: GridLimits) -> dict[str, "Grid"]:
     """By title: each visible sheet of a workbook, or the one grid of a text file."""
     suffix = path.suffix.lower()
     if suffix in _OTHER_FORMATS:
@@ -52,7 +52,7 @@ def open_grids(path: Path, limits: Limits) -> dict[str, "Grid"]:
 
 
 class Grid:
-    def __init__(self, path: Path, limits: Limits, cells: pd.DataFrame | None = None) -> None:
+    def __init__(self, path: Path, limits: GridLimits, cells: pd.DataFrame | None = None) -> None:
         self.path, self.limits, self.cells = path, limits, cells
         self.height, self.separator, self.unended = 0 if cells is None else len(cells), "", ""
         if cells is not None:
@@ -132,7 +132,7 @@ class Grid:
             for at, cell in enumerate(cells):
                 if isinstance(cell, str) and "\n" in cell:
                     split = [self.separator in part[:-1] for part in f'{cell}"'.split("\n")[at > 0 :]]
-                    if 2 * sum(split) >= len(split) and cell.count(self.separator) >= reach(cells):
+                    if 2 * sum(split) >= len(split) and cell.count(self.separator) >= last_filled(cells):
                         raise DataError(f"{self.path}, row {line}: a cell runs over the rows below. {_STRAY}")
                     line += cell.count("\n")
             line += 1
@@ -145,11 +145,11 @@ class _LineByLine(io.StringIO):
         return self.readline()
 
 
-def reach(cells: Sequence[object]) -> int:
+def last_filled(cells: Sequence[object]) -> int:
     return max(at for at, cell in enumerate(cells) if cell != "")
 
 
-def check_area(path: Path, rows: int, columns: int, limits: Limits) -> None:
+def check_area(path: Path, rows: int, columns: int, limits: GridLimits) -> None:
     if rows > limits.rows or columns > MAX_COLUMNS or rows * columns > limits.cells:
         raise DataError(
             f"{path} is past the limit of {limits.rows:,} rows, {MAX_COLUMNS:,} columns or {limits.cells:,} "

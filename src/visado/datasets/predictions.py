@@ -10,14 +10,14 @@ import pandas as pd
 
 from visado.datasets.cases import Cases
 from visado.datasets.files import assign, id_key
-from visado.datasets.grids import Limits
+from visado.datasets.grids import GridLimits
 from visado.datasets.listing import check_header
 from visado.datasets.sheets import Sheet, Texts
 from visado.datasets.spelling import Vocabulary, as_number, fold_header
 from visado.errors import DataError, some
 from visado.plan.class_names import shared_name
 
-LIMITS = Limits(20_000_000, 200_000_000, 2_000)
+LIMITS = GridLimits(20_000_000, 200_000_000, 2_000)
 NO_CLASS = -1
 UNUSED_ROWS = "stored predictions for images that are not in the dataset"
 _UNKNOWN = -2

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from visado.datasets.files import split_suffix
-from visado.datasets.grids import HEAD, LABELS, Grid, Limits, check_area, open_grids, reach
+from visado.datasets.grids import HEAD, LABELS, Grid, GridLimits, check_area, last_filled, open_grids
 from visado.datasets.spelling import Vocabulary, as_answer, as_number, fold_header, trim
 from visado.errors import DataError, some, unknown
 
@@ -27,7 +27,7 @@ class Texts(NamedTuple):
     values: list[str]
 
 
-class Columns(NamedTuple):
+class ReadColumns(NamedTuple):
     lines: np.ndarray
     texts: list[Texts]
     numbers: np.ndarray  # Rows by columns, float64. NaN where a cell is empty or not a number.
@@ -42,7 +42,7 @@ class Sheet:
         path: Path,
         is_header: RowTest | None = None,
         labels: Vocabulary = _NO_LABELS,
-        limits: Limits = LABELS,
+        limits: GridLimits = LABELS,
         row_names: bool = False,
     ) -> None:
         self.path = path
@@ -64,7 +64,7 @@ class Sheet:
         check_area(path, self._grid.height, len(self.header), limits)
         # A file cut off within its last row may still have a valid, but wrong, last value.
         last = self._grid.unended
-        if last.strip() and '"' not in last and last.count(self._grid.separator) < reach(self.header):
+        if last.strip() and '"' not in last and last.count(self._grid.separator) < last_filled(self.header):
             raise DataError(f"{path}: the last row is truncated: it lacks cells. Copy the file again.")
 
     def _width(self, line: int) -> int:
@@ -97,14 +97,14 @@ class Sheet:
         return at
 
     @cached_property
-    def whole(self) -> Columns:
+    def whole(self) -> ReadColumns:
         return self.read(range(len(self.header)))
 
     def values(self, at: int) -> list[str]:
         codes, values = self.whole.texts[at]
         return [values[code] for code in codes.tolist()]
 
-    def read(self, texts: Sequence[int], numbers: Sequence[int] = ()) -> Columns:
+    def read(self, texts: Sequence[int], numbers: Sequence[int] = ()) -> ReadColumns:
         """Left out are rows that are empty in these columns, and the header that joined files repeat."""
         height, width = self._grid.height, len(self.header)
         commas = (row[at] for row in self._head for at in numbers if "," in row[at])
@@ -130,7 +130,7 @@ class Sheet:
             headers += block.index[coded.any(axis=0) & ~kept].tolist()
             span = slice(end, end := end + int(kept.sum()))
             lines[span], codes[:, span], table[:, span] = block.index[kept], coded[:, kept], parsed[:, kept]
-        return Columns(
+        return ReadColumns(
             lines[:end], list(map(Texts, codes[:, :end], map(list, seen))), table[:, :end].T, headers
         )
 
@@ -146,7 +146,7 @@ def at_rows(lines: Iterable[object]) -> str:
     return f"{'row' if len(listed) == 1 else 'rows'} {some(listed)}"
 
 
-def _only_grid(path: Path, is_header: RowTest | None, limits: Limits) -> tuple[Grid, _Head]:
+def _only_grid(path: Path, is_header: RowTest | None, limits: GridLimits) -> tuple[Grid, _Head]:
     grids = open_grids(path, limits)
     heads = {title: _head(grid) for title, grid in grids.items()}
     for test in filter(None, (is_header, _has_several, any)):
@@ -173,7 +173,7 @@ def _find_header(path: Path, head: _Head, is_header: RowTest | None, labels: Voc
     """Its line below any title, or 0 where the table starts with data."""
     found = next((line for line, row in head.items() if is_header and is_header(row)), 0)
     # A title is narrower than the table. The id column may lack a header, so filled cells are not counted.
-    usual = sorted(map(reach, head.values()))[len(head) // 2]
+    usual = sorted(map(last_filled, head.values()))[len(head) // 2]
     for line, row in head.items():
         first, *rest = filter(None, row)
         has_label = len(rest) == 1 and (as_number(rest[0]) is not None or labels.find(rest[0]))
@@ -181,7 +181,7 @@ def _find_header(path: Path, head: _Head, is_header: RowTest | None, labels: Voc
             has_label = not _only_answers(head, below=line)  # A class may head a 0/1 column.
         if found or split_suffix(first)[1] or has_label:
             break
-        if reach(row) >= usual and not row[0].startswith("#"):
+        if last_filled(row) >= usual and not row[0].startswith("#"):
             found = line
     # Sorting a sheet can move the header below rows of data, which must not pass for a title.
     titles = {
@@ -197,7 +197,7 @@ def _find_header(path: Path, head: _Head, is_header: RowTest | None, labels: Voc
 
 
 def _only_answers(head: _Head, below: int) -> bool:
-    cells = [row[reach(row)] for line, row in head.items() if line > below]
+    cells = [row[last_filled(row)] for line, row in head.items() if line > below]
     return bool(cells) and all(as_answer(cell) is not None or cell in ("-1", "-1.0") for cell in cells)
 
 

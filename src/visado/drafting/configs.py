@@ -6,7 +6,7 @@ from typing import Any
 
 from visado.errors import PlanError
 
-Table = dict[str, Any]
+Keys = dict[str, Any]
 
 PILLOW_FILTERS = {2: "pillow-bilinear", 3: "pillow-bicubic"}
 SIGMOID_DETRS = {"conditional_detr", "d_fine", "dab-detr", "deformable_detr", "rt_detr", "rt_detr_v2"}
@@ -14,7 +14,7 @@ SOFTMAX_DETRS = {"detr", "table-transformer", "yolos"}
 UNCROPPED_FROM = 384  # At this size ConvNeXt's processor stretches.
 
 
-def configured(model: Path) -> Table:
+def configured(model: Path) -> Keys:
     """On a model hub, the configs sit one folder above `onnx/`."""
     folder = model.absolute().parent
     folder = folder.parent if folder.name == "onnx" and not (folder / "config.json").exists() else folder
@@ -29,12 +29,12 @@ def configured(model: Path) -> Table:
     return {key: value for key, value in table.items() if value}
 
 
-def _read(file: Path) -> Table:
+def _read(file: Path) -> Keys:
     content = json.loads(file.read_bytes()) if file.is_file() else {}
     return content if isinstance(content, dict) else {}
 
 
-def _timm(config: Table) -> Table:
+def _timm(config: Keys) -> Keys:
     trained = config["pretrained_cfg"]
     channels, *size = trained["input_size"]
     mode = {"center": "center-crop", "squash": "squash"}.get(trained.get("crop_mode") or "center")
@@ -50,7 +50,7 @@ def _timm(config: Table) -> Table:
     return {"output": "logits", "classes": _in_order(names), "preprocess": steps}
 
 
-def _transformers(config: Table, processor: Table) -> Table:
+def _transformers(config: Keys, processor: Keys) -> Keys:
     kind, output = config.get("model_type"), None
     if kind in SIGMOID_DETRS | SOFTMAX_DETRS:
         output = "detr" if kind in SOFTMAX_DETRS else "detr-sigmoid"
@@ -69,7 +69,7 @@ def _in_order(names: Any) -> list[str]:
     return [f"{name} {at}" if folded.count(folded[at]) > 1 else str(name) for at, name in enumerate(listed)]
 
 
-def _geometry(processor: Table) -> Table:
+def _geometry(processor: Keys) -> Keys:
     """Empty for a way of resizing that no key describes, so that the user is asked."""
     size, crop = processor["size"], processor.get("do_center_crop") and processor.get("crop_size")
     crop = [crop["height"], crop["width"]] if isinstance(crop, dict) else crop and [crop, crop]
@@ -94,7 +94,7 @@ def _geometry(processor: Table) -> Table:
     return {}
 
 
-def _pixel_values(processor: Table) -> Table:
+def _pixel_values(processor: Keys) -> Keys:
     """transformers computes (pixel * factor - mean) / std, and a plan (pixel / 255 - mean) / std."""
     factor = processor.get("rescale_factor", 1 / 255) if processor.get("do_rescale", True) else 1
     mean, std = [0, 0, 0], [1, 1, 1]

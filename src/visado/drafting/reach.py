@@ -15,7 +15,7 @@ from visado.stats.estimate import Sampling
 from visado.stats.mask_metrics import MASK_METRICS, Marks
 from visado.stats.proportions import proportion
 
-USUAL = {
+USUAL_FLOORS = {
     "accuracy": 0.9,
     "macro_f1": 0.85,
     "sensitivity": 0.9,
@@ -28,13 +28,13 @@ _STEP = 0.05
 
 @dataclass(frozen=True)
 class Reach:
-    limits: dict[str, float] = field(default_factory=USUAL.copy)
+    limits: dict[str, float] = field(default_factory=USUAL_FLOORS.copy)
     absent: list[str] = field(default_factory=list)  # A classifier's classes that no image has.
     ceilings: dict[str, float] = field(default_factory=dict)  # On errors in the truth's own units.
 
     @property
     def lowered(self) -> list[str]:
-        return [figure for figure, limit in self.limits.items() if limit < USUAL[figure]]
+        return [figure for figure, limit in self.limits.items() if limit < USUAL_FLOORS[figure]]
 
 
 def reach_of(cases: Cases, classes: Sequence[str], is_screened: bool) -> Reach:
@@ -80,7 +80,10 @@ def reach_of_masks(cases: Cases, areas: np.ndarray, model: ModelSpec) -> Reach:
 
 def _within(best: Mapping[str, Any], absent: list[str]) -> Reach:
     steps = {figure: max(math.floor(bound / _STEP) * _STEP, 0.01) for figure, bound in best.items()}
-    return Reach(USUAL | {figure: min(USUAL[figure], round(own, 2)) for figure, own in steps.items()}, absent)
+    return Reach(
+        USUAL_FLOORS | {figure: min(USUAL_FLOORS[figure], round(own, 2)) for figure, own in steps.items()},
+        absent,
+    )
 
 
 def _of_weakest_class(cases: Cases) -> Reach:
@@ -93,7 +96,7 @@ def _of_weakest_class(cases: Cases) -> Reach:
     }
     if not each:
         raise PlanError("no image has any of the model's classes")
-    limits = {figure: min(own.limits[figure] for own in each.values()) for figure in USUAL}
+    limits = {figure: min(own.limits[figure] for own in each.values()) for figure in USUAL_FLOORS}
     return Reach(limits, [name for name in cases.findings if name not in each])
 
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from visado.models.metadata import ModelInfo
 
 TAU = 0.25
-OUTPUTS = (
+LAYOUTS = (
     "logits or probabilities (classifiers); yolo-end2end, yolo-v8, yolo-v5, yolox, rt-detr, detr, "
     "detr-sigmoid or detections (detectors); value (regression); logits, probabilities or labels (segmenters)"
 )
@@ -77,7 +77,7 @@ def add_model_arguments(parser: ArgumentParser) -> None:
     group.add_argument(
         "--task", metavar="NAME", help="as in a plan, such as multi-label (default: by --output)"
     )
-    group.add_argument("--output", metavar="LAYOUT", help=OUTPUTS)
+    group.add_argument("--output", metavar="LAYOUT", help=LAYOUTS)
     group.add_argument("--output-name", metavar="NAME", help="which output to read, where several would fit")
     group.add_argument(
         "--fields",
@@ -136,7 +136,7 @@ def model_table(flags: ModelFlags, infos: Sequence[ModelInfo], missing: Missing)
         raise PlanError(f"--task: {unknown('task', flags.task, get_args(TaskName))}. {NOT_SUPPORTED}")
     task = task_for(table["output"], table.get("task"))
     if not table["output"]:
-        missing["--output"] = f"the layout, which a shape does not tell: {OUTPUTS}"
+        missing["--output"] = f"the layout, which a shape does not tell: {LAYOUTS}"
     elif task.needs_rule:
         table["min_score"] = min(ModelSpec().min_score, tau_of(flags))
     elif flags.tau is not None and task.usual_tau is None:

@@ -1,14 +1,14 @@
 """The keys of [model] that a file gives away: by its metadata, its graph, or a config beside it."""
 
-from visado.drafting.configs import Table, configured
+from visado.drafting.configs import Keys, configured
 from visado.errors import PlanError
 from visado.models.metadata import ModelInfo
 from visado.tasks.registry import keys_by_graph
 
 
-def evident_keys(info: ModelInfo, resize: str | None) -> Table:
+def evident_keys(info: ModelInfo, resize: str | None) -> Keys:
     """`resize` is the user's own word on it, if there is one."""
-    table: Table = {}
+    table: Keys = {}
     if info.output is None:  # Or a config of some other model in the folder would outvote the file's own.
         try:
             table = configured(info.files[0])

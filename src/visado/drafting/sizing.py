@@ -41,7 +41,7 @@ class Study(NamedTuple):
     pilot: Evidence | None
 
 
-class Need(NamedTuple):
+class StudySize(NamedTuple):
     expected: float
     cases: float  # Infinite where the expected value does not clear the limit.
     noun: str
@@ -49,7 +49,7 @@ class Need(NamedTuple):
     is_piloted: bool = False
 
 
-def sizes(plan: Plan, study: Study) -> Iterator[str]:
+def sizes_in_words(plan: Plan, study: Study) -> Iterator[str]:
     gates = checks_of(plan).values()
     limits = [limit for gate in gates for limit in gate.each_limit()]
     known = {*SCREENING, *(name for limit in limits for name in (limit.figure, limit.name))}
@@ -78,7 +78,7 @@ def sizes(plan: Plan, study: Study) -> Iterator[str]:
         yield INDEPENDENT
 
 
-def _in_words(need: Need) -> str:
+def _in_words(need: StudySize) -> str:
     if math.isinf(need.cases):
         return "no number of cases can pass it, since the model is not expected to clear the limit."
     if (need.in_all or need.cases) > MOST_CASES:
@@ -97,7 +97,7 @@ def _what_it_takes(metric: Metric[Any] | None, figure: str) -> str:
     )
 
 
-def _need(plan: Plan, gate: Check, stated: StatedLimit, study: Study) -> Need | None:
+def _need(plan: Plan, gate: Check, stated: StatedLimit, study: Study) -> StudySize | None:
     if stated.name in study.expected:
         study = study._replace(expected=study.expected | {stated.figure: study.expected[stated.name]})
     need = _need_within(plan, gate, stated, study)
@@ -107,7 +107,7 @@ def _need(plan: Plan, gate: Check, stated: StatedLimit, study: Study) -> Need | 
     return need._replace(noun=f"{need.noun.removesuffix(' of each class')} in {stated.slice}", in_all=None)
 
 
-def _need_within(plan: Plan, gate: Check, stated: StatedLimit, study: Study) -> Need | None:
+def _need_within(plan: Plan, gate: Check, stated: StatedLimit, study: Study) -> StudySize | None:
     figure, slice_name, limit, is_floor = stated
     confidence, sign = plan.visado.confidence, 1 if is_floor else -1
     piloted = [r for r in study.pilot.gates if r.key[:2] == (gate.name, figure)] if study.pilot else []
@@ -124,7 +124,7 @@ def _need_within(plan: Plan, gate: Check, stated: StatedLimit, study: Study) -> 
         cases = cases_for_share(expected, limit, is_floor, confidence, study.power)
         share = {"positives": study.prevalence, "negatives": study.prevalence and 1 - study.prevalence}
         part = share.get(SHARES[figure], None if figure == "recall" else 1)
-        return Need(expected, cases, SHARES[figure], part and cases / part)
+        return StudySize(expected, cases, SHARES[figure], part and cases / part)
     metric = gate.metric(figure, plan)
     if metric is None or FLAG_METRICS.get(figure) is not metric or study.prevalence is None:
         return None
@@ -133,12 +133,12 @@ def _need_within(plan: Plan, gate: Check, stated: StatedLimit, study: Study) -> 
     sampling, restated = Sampling(confidence, plan.visado.seed), getattr(gate, "prevalence", None)
     at_size = cache(lambda cases: metric.estimate(_typical(cases, study, restated, sampling)))
     cases = _smallest(at_size, limit, sign, partial(power_margin, confidence=confidence, power=study.power))
-    return Need(at_size(LARGEST_TRIED).value, cases, "cases", cases)
+    return StudySize(at_size(LARGEST_TRIED).value, cases, "cases", cases)
 
 
 def _from_pilot(
     result: Result, limit: float, sign: int, listed: int, confidence: float, study: Study
-) -> Need:
+) -> StudySize:
     """The pilot's margin, which holds the effect of its groups, shrinks with the square root of the cases."""
     assert result.support is not None and result.estimate is not None
     expected, bound = (
@@ -154,7 +154,7 @@ def _from_pilot(
     else:
         needed = cases * (power_margin(abs(result.estimate - bound), confidence, study.power) / gap) ** 2
     noun = result.support.noun + (f" in {result.slice}" if result.slice else "")
-    return Need(expected, needed, noun, needed * listed / cases, is_piloted=True)
+    return StudySize(expected, needed, noun, needed * listed / cases, is_piloted=True)
 
 
 def _typical(cases: int, study: Study, restated: float | None, sampling: Sampling) -> Flags:

@@ -10,6 +10,7 @@ from visado.stats.estimate import Estimate
 from visado.stats.ranking import roc_points
 
 MOST_CASES_LISTED = 20
+MOST_CURVES = 8  # In one chart.
 
 
 def cell(estimate: Estimate | Interval) -> Interval:

@@ -8,7 +8,7 @@ from visado.errors import PlanError, VisadoError, unknown
 from visado.evidence.store import Store
 
 REPORT = "report"  # Stands for the figure of a report_only gate, which must run but has no limit.
-MOST_ENTRIES = 20_000
+MAX_ENTRIES = 20_000
 
 
 class Entry(NamedTuple):
@@ -32,10 +32,10 @@ def refuse_too_many(store: Store) -> None:
     count = 0
     for gate in checks_of(store.plan).values():
         for figure in [*gate.always_max, *gate.limited]:
-            if (count := count + (own := len(limited_entries(store, gate, figure)))) > MOST_ENTRIES:
+            if (count := count + (own := len(limited_entries(store, gate, figure)))) > MAX_ENTRIES:
                 raise PlanError(
                     f"gates.{gate.name}: {figure} has {own:,} entries, one for each class and slice, which "
-                    f"takes the plan past the limit of {MOST_ENTRIES:,}. Limit a figure of all classes, such "
+                    f"takes the plan past the limit of {MAX_ENTRIES:,}. Limit a figure of all classes, such "
                     "as macro_f1, or split by a column with fewer values"
                 )
 

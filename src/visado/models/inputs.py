@@ -10,7 +10,7 @@ from visado.plan.model_spec import ModelSpec, Preprocess
 
 MAX_INPUT_SIDE = 8192
 # They describe the resized image, so that boxes come in its pixels, and map back as all others do.
-USUAL: dict[str, str | float] = {"pixel_mask": 1, "scale_factor": 1, "im_shape": "height-width"}
+USUAL_FEEDS: dict[str, str | float] = {"pixel_mask": 1, "scale_factor": 1, "im_shape": "height-width"}
 
 
 def image_port(ports: Sequence[Port], steps: Preprocess) -> Port:
@@ -55,7 +55,7 @@ def extra_feeds(
         raise refusal(f"`inputs`: {unknown('extra input', name, names)}")
     feeds = {}
     for port in ports:
-        if (value := stated.get(port.name, USUAL.get(port.name))) is None:
+        if (value := stated.get(port.name, USUAL_FEEDS.get(port.name))) is None:
             raise refusal(
                 f"The model takes a further input, {port.name} {[side or 'dynamic' for side in port.shape]}. "
                 f'Say what it gets under [model]: inputs = {{ "{port.name}" = VALUE }}, with a number, a '

@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, ValidationInfo
 from visado.plan.fields import Label
 
 UNUSED = "N/A"  # A position that no class has, as DETR's own lists call it.
-MAX_FILE_MB = 5
+MAX_NAMES_MB = 5
 MAX_CLASSES = 100_000
 
 _HOLDERS = ("id2label", "names", "classes", "labels")
@@ -43,7 +43,7 @@ def read_names(path: Path) -> list[str]:
     return lines
 
 
-def read_small_text(path: Path, limit_mb: int = MAX_FILE_MB) -> str:
+def read_small_text(path: Path, limit_mb: int = MAX_NAMES_MB) -> str:
     try:
         if path.stat().st_size > limit_mb * 10**6:
             raise ValueError(f"{path} is past the limit of {limit_mb} MB; is this the right file?")

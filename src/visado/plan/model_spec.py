@@ -32,13 +32,13 @@ TaskName = Literal["classification", "detection", "multi-label", "regression", "
 Resize = Literal["stretch", "letterbox", "center-crop", "squash", "short-side"]
 Filter = Literal["opencv-linear", "opencv-area", "opencv-cubic", "pillow-bilinear", "pillow-bicubic"]
 BoxFormat = Literal["xyxy", "yxyx", "xywh", "cxcywh"]
-Column = Literal["x1", "y1", "x2", "y2", "cx", "cy", "w", "h", "score", "class", "scores", "count", "_"]
+FieldName = Literal["x1", "y1", "x2", "y2", "cx", "cy", "w", "h", "score", "class", "scores", "count", "_"]
 BOX_FIELDS = {
     "xyxy": ("x1", "y1", "x2", "y2"),
     "cxcywh": ("cx", "cy", "w", "h"),
     "xywh": ("x1", "y1", "w", "h"),
 }
-Spread = Annotated[Number, Field(gt=0)]
+Deviation = Annotated[Number, Field(gt=0)]
 Fed = Literal["height-width", "width-height"] | Number | tuple[Number, ...]
 TextRedacted = PlainSerializer(lambda value: REDACTED if isinstance(value, str) else value, when_used="json")
 ProviderOptions = dict[
@@ -74,7 +74,7 @@ class Preprocess(Section):
     """The channels that the model takes. Default: rgb, or grey where it takes one."""
     mean: Annotated[tuple[Number, Number, Number], _one_or_three(Number)] = (0, 0, 0)
     """Subtracted after scaling to 0..1, in the order of `channels`. One number stands for all."""
-    std: Annotated[tuple[Spread, Spread, Spread], _one_or_three(Spread)] = (1, 1, 1)
+    std: Annotated[tuple[Deviation, Deviation, Deviation], _one_or_three(Deviation)] = (1, 1, 1)
     """Divides after the mean is subtracted."""
     size: tuple[Count, Count] | None = None
     """Height and width, for a model whose input size is dynamic. For short-side: the short and long side."""
@@ -109,7 +109,7 @@ class ModelSpec(Section):
     """The layout of the output. Default: what the file's metadata says."""
     output_name: str | None = None
     """Which output to read, where several would fit."""
-    fields: dict[str, Annotated[tuple[Column, ...], Field(min_length=1)]] | None = None
+    fields: dict[str, Annotated[tuple[FieldName, ...], Field(min_length=1)]] | None = None
     """For detections: what the last axis of each output holds, in order."""
     strides: tuple[Count, ...] | None = None
     """For yolox: the cell size of each level. Default: the usual ones that fit."""

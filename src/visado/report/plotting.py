@@ -24,15 +24,15 @@ from visado.report import words
 
 WIDTH = 252  # One column of a journal, and half of the printed report.
 LETTER, LINE = 4.8, 11  # A generous mean width of a letter, and the height of a line.
-POINTS, ROWS, MARKS = 1500, 40, 6  # The most in one chart.
+POINTS, MOST_INTERVALS, MARKS = 1500, 40, 6  # The most in one chart.
 INK, MUTED, GRID = "#1c2530", "#56616e", "#e4e7eb"
-WHOLE = "The whole chart's data is in verdict.json."
+IN_VERDICT = "The whole chart's data is in verdict.json."
 
 # Okabe and Ito's colours, less the yellow that white paper hides. Dash and marker differ too.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", INK, "#8a939e")
+PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", INK, "#8a939e")
 DASHES = ((), (4, 2), (1, 1), (5, 2, 1, 2), (8, 2), (2, 3), (5, 1, 1, 1, 1, 1))
-PENS: list[dict[str, Any]] = [
-    {"color": COLOURS[at % 8], "dashes": DASHES[at % 7], "marker": "os^DvP"[at % 6]} for at in range(12)
+LINE_STYLES: list[dict[str, Any]] = [
+    {"color": PALETTE[at % 8], "dashes": DASHES[at % 7], "marker": "os^DvP"[at % 6]} for at in range(12)
 ]
 STYLE: dict[Any, Any] = {
     "font.family": "DejaVu Sans",  # It comes with matplotlib, so the layout is the same on any machine.
@@ -75,7 +75,7 @@ class Plate:
     """From the top: the title, the plot, its scale, the legend, and notes on what is left out."""
 
     def __init__(self, chart: Chart) -> None:
-        self.chart, self.series = chart, chart.series[: len(PENS)]
+        self.chart, self.series = chart, chart.series[: len(LINE_STYLES)]
         self.figure = Figure()
         self.axes = self.figure.add_axes((0, 0, 1, 1))
         self.axes.set_axis_off()
@@ -87,7 +87,7 @@ class Plate:
         else:
             self.notes.append("Nothing to draw: no value is defined.")
         if len(self.series) < len(chart.series):
-            self.notes.append(f"The first {len(self.series)} of {len(chart.series):,} series. {WHOLE}")
+            self.notes.append(f"The first {len(self.series)} of {len(chart.series):,} series. {IN_VERDICT}")
         self._lay_out()
 
     def _curves(self) -> None:
@@ -108,7 +108,7 @@ class Plate:
         most = max(POINTS // len(tables), 250)
         if any(len(table) > most for table in tables):
             self.notes.append(f"Drawn from {most:,} evenly spaced points of each long series.")
-        for one, table, pen in zip(self.series, tables, PENS, strict=False):
+        for one, table, pen in zip(self.series, tables, LINE_STYLES, strict=False):
             self._curve(one, table[np.linspace(0, len(table) - 1, min(most, len(table)), dtype=int)], pen)
 
     def _curve(self, series: Series, table: np.ndarray, pen: dict[str, Any]) -> None:
@@ -131,12 +131,12 @@ class Plate:
         for at, one in enumerate(self.series):
             for x, values in zip(one.x, _table(one)[:, 1:], strict=False):
                 rows.setdefault(f"{x:g}" if isinstance(x, float) else x or "", []).append((at, values))
-        if len(rows) > ROWS:
-            self.notes.append(f"The first {ROWS} of {len(rows):,} rows. {WHOLE}")
+        if len(rows) > MOST_INTERVALS:
+            self.notes.append(f"The first {MOST_INTERVALS} of {len(rows):,} rows. {IN_VERDICT}")
         names: dict[float, str] = {}
         placed, borders = [], []
-        for name, lines in list(rows.items())[:ROWS]:
-            label, lines = _wrap(_plain(name, 50), 25), lines[: len(PENS)]
+        for name, lines in list(rows.items())[:MOST_INTERVALS]:
+            label, lines = _wrap(_plain(name, 50), 25), lines[: len(LINE_STYLES)]
             height = max(6 + 8 * len(lines), 4 + 10 * len(label))
             middle, self.height = self.height + height / 2, self.height + height
             placed += [(at, middle + 4 + 8 * (n - len(lines) / 2), *row) for n, (at, row) in enumerate(lines)]
@@ -149,7 +149,7 @@ class Plate:
         self._segments([(x0, y, x1, y) for y in borders], color=GRID, lw=0.6, zorder=0)
         for middle, name in names.items():
             self._text(name, x0, middle, -6, -3, ha="right")
-        for at, (one, pen) in enumerate(zip(self.series, PENS, strict=False)):
+        for at, (one, pen) in enumerate(zip(self.series, LINE_STYLES, strict=False)):
             y, x, low, high = table[table[:, 0] == at, 1:].T
             self._segments(np.c_[low, y, high, y][np.isfinite(x)], color=pen["color"], marker="|", mew=1)
             self._named(one.name, x, y, pen, joined=False)

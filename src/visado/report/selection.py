@@ -9,8 +9,8 @@ from visado.evidence.records import Experiment, Result
 from visado.exhibits.parts import Cell, Chart, Picture, Table
 from visado.report import words
 
-ROWS = 60
-COLUMNS = 100
+MOST_ROWS = 60
+MOST_COLUMNS = 100
 COLUMNS_ABREAST = 8  # Beside the first. More would not fit on paper, so they continue below.
 EXHIBITS = 12
 MATRIX = 20
@@ -68,7 +68,7 @@ class Excerpt:
 
 
 def excerpt(table: Table) -> Excerpt:
-    height, width = (MATRIX, MATRIX + 1) if table.matrix else (ROWS, COLUMNS)
+    height, width = (MATRIX, MATRIX + 1) if table.matrix else (MOST_ROWS, MOST_COLUMNS)
     columns, rows = table.columns[:width], [row[:width] for row in table.rows[:height]]
     numeric = {at for row in rows for at, value in enumerate(row) if at and not isinstance(value, str | bool)}
     sizes = (("rows", len(rows), len(table.rows)), ("columns", len(columns), len(table.columns)))

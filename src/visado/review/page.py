@@ -11,7 +11,7 @@ from visado.evidence import views
 from visado.evidence.runner import Runner
 from visado.exhibits.numbers import number
 from visado.review.drawing import PENS
-from visado.review.pictures import Pictures
+from visado.review.pictures import Gallery
 from visado.review.sections import UNGRADABLE, GateErrors, Part
 from visado.tasks.reviewing import Outline, Review
 
@@ -22,7 +22,7 @@ NEVER = -9999  # In steps: no tau flags it.
 
 
 def review_page(runner: Runner, sections: list[GateErrors], verdict: str) -> str:
-    pictures = Pictures(runner)
+    pictures = Gallery(runner)
     # Errors get their pictures before any right decision does.
     shown = [_section(section, pictures) for section in sections]
     for own, section in zip(shown, sections, strict=True):
@@ -43,7 +43,7 @@ def review_page(runner: Runner, sections: list[GateErrors], verdict: str) -> str
     )
 
 
-def _section(section: GateErrors, pictures: Pictures) -> dict[str, Any]:
+def _section(section: GateErrors, pictures: Gallery) -> dict[str, Any]:
     review, gate = section.parts[0].reviews[-1], section.store.plan.gates[section.gates[0]]
     listed = section.listed[: MOST_LISTED[section.is_failing]]
     return {
@@ -66,7 +66,7 @@ def _is_grouped(review: Review[Any]) -> bool:
     return len(review.material.cohort) < len(review.material.cohort.unit_of)
 
 
-def _row(section: GateErrors, at: int, unit: int, pictures: Pictures) -> dict[str, Any]:
+def _row(section: GateErrors, at: int, unit: int, pictures: Gallery) -> dict[str, Any]:
     part, cases = section.parts[at], section.store.cases(section.dataset)
     new, images = part.reviews[-1], section.images_of(unit)
     own = section.cases[images].tolist()
@@ -127,7 +127,7 @@ def _in_steps(margins: np.ndarray) -> np.ndarray:
     return np.where(margins < 0, np.minimum(steps, -1), steps).astype(int)
 
 
-def _slider(section: GateErrors, pictures: Pictures) -> dict[str, Any]:
+def _slider(section: GateErrors, pictures: Gallery) -> dict[str, Any]:
     offered = [part.reviews[0].sliding for part in section.parts if len(part.reviews) == 1]
     if not (slidings := {at: own for at, own in enumerate(offered) if own}):
         return {}

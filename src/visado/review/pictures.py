@@ -51,7 +51,7 @@ class Painter:
         return tallier.draw(small, case, self._results[source](case, pixels), source.perturbation is None)
 
 
-class Pictures:
+class Gallery:
     def __init__(self, runner: Runner) -> None:
         self._runner, self._painter = runner, Painter(runner)
         self._known: dict[tuple[Source, int], int] = {}

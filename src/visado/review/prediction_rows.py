@@ -10,7 +10,7 @@ from visado.inference.passes import Source
 from visado.review.sections import GateErrors
 
 COLUMNS = ["dataset", "id", "case", "group", "label"]
-MOST_CLASSES = 100  # With more, only the highest score is given.
+MOST_SCORE_COLUMNS = 100  # With more, only the highest score is given.
 
 
 def predictions_table(store: Store, sections: list[GateErrors]) -> str:
@@ -37,7 +37,9 @@ def _of_dataset(store: Store, dataset: str, sections: list[GateErrors]) -> pd.Da
         blank if cases.labels is None else cases.labels,
     )
     columns = {name: _as_text(np.array(values, object)) for name, values in zip(COLUMNS, named, strict=True)}
-    scores = {"highest": outputs.top_scores()} if len(classes) > MOST_CLASSES else outputs.by_image(classes)
+    scores = (
+        {"highest": outputs.top_scores()} if len(classes) > MOST_SCORE_COLUMNS else outputs.by_image(classes)
+    )
     columns |= {f"score: {name}": values for name, values in scores.items()}
     for section in sections:
         for part in section.parts:

@@ -38,7 +38,7 @@ def errors_allowed(cases: int, rate: float, confidence: float | None) -> int:
 class _Curve:
     """Weighted counts at each distinct score of one class, highest first, for each row of weights."""
 
-    def __init__(self, ranking: "_Ranking", weights: np.ndarray) -> None:
+    def __init__(self, ranking: "_Levels", weights: np.ndarray) -> None:
         self._thresholds = ranking.thresholds
         ordered = weights.take(ranking.order, axis=1)
         self.flagged = ranking.running_total(ordered)
@@ -61,7 +61,7 @@ class _Curve:
         return Thresholds(self._thresholds[index], (index > 0) & (flagged == self.flagged[:, -1]))
 
 
-class _Ranking:
+class _Levels:
     """One class's units by falling score. Threshold 0 is NaN, and flags nothing."""
 
     def __init__(self, top: np.ndarray, truth: np.ndarray) -> None:
@@ -82,7 +82,7 @@ class Calibrator:
         assert rule.calibrate
         self._rule, self._target, self._scores, self._cohort = rule, rule.calibrate, scores, cohort
         self._seed = seed
-        self._rankings = [_Ranking(top, cohort.truth) for top in cohort.pool(scores.top).T]
+        self._rankings = [_Levels(top, cohort.truth) for top in cohort.pool(scores.top).T]
         self._eligible = ~cohort.ungradable
         if rule.calibrate.confidence is not None:
             self._eligible &= _one_per_cluster(cohort, seed)

@@ -21,7 +21,7 @@ from visado.plan.schema import Plan
 from visado.tasks.registry import task_of
 from visado.versions import release, version_of
 
-PACKAGES = ("pytest", "numpy", "scipy", "pandas", "sklearn", "matplotlib")
+ALWAYS_USED = ("pytest", "numpy", "scipy", "pandas", "sklearn", "matplotlib")
 MODEL_PACKAGES = ("onnxruntime", "ai_edge_litert", "pytest_benchmark", *PIXEL_LIBRARIES)
 
 
@@ -35,7 +35,7 @@ def provenance(plan: Plan, path: Path) -> Provenance:
     }
     paths = [spec.path for spec in (plan.model, *plan.references.values()) if spec.path]
     torch = ("torch",) if {"python", "pt2"} & set(map(format_of, paths)) else ()
-    for name in PACKAGES + (MODEL_PACKAGES + torch if models else ()):
+    for name in ALWAYS_USED + (MODEL_PACKAGES + torch if models else ()):
         for owner in filter(None, (version_of(name) or "").split(", ")):
             environment.update([owner.partition(" ")[::2]])
     return Provenance(

@@ -31,7 +31,7 @@ NUMBERS = {"estimate", "low", "high", "counts", "tau"}
 CASES = {"dataset", "listed", "ungradable", "analysed", "sha256"}
 
 
-class Replay:
+class Reproduction:
     """`faults` fills in the rest."""
 
     def __init__(self, archive: Archive, stored: Evidence) -> None:

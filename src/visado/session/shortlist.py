@@ -14,7 +14,7 @@ from visado.report.shortlist_page import shortlist_files
 from visado.session.folder import Reports
 from visado.verdict.statuses import worst_status
 
-OUTPUTS = ("report.html", "summary.md", "junit.xml", "verdict.json")
+SHORTLIST_FILES = ("report.html", "summary.md", "junit.xml", "verdict.json")
 OWN_REPORTS = "files"
 FIGURES = {
     "median_ms": "median ms",
@@ -31,7 +31,7 @@ def judge_each(
     """`judge` takes a file and the folder for its reports. A file that it refuses is INCOMPLETE."""
     paths = _names(new)
     folders = _folders(list(paths))
-    folder.begin(OUTPUTS)
+    folder.begin(SHORTLIST_FILES)
     for earlier in folder.path.glob(f"{OWN_REPORTS}/[0-9]*-*/"):
         Reports(earlier, [old, *new]).retire()
     judged, refusals = {}, {}

@@ -12,7 +12,7 @@ from visado.evidence.runner import Runner
 from visado.exhibits.numbers import number
 from visado.exhibits.parts import Cell
 
-MOST_CASES = 5
+MOST_CASES_NAMED = 5
 
 
 def closing_lines(evidence: Evidence, runner: Runner, folder: Path) -> Iterator[str]:
@@ -22,7 +22,7 @@ def closing_lines(evidence: Evidence, runner: Runner, folder: Path) -> Iterator[
         if part.gate in failing and part.worst and part.dataset and part.worst not in shown:
             shown.append(part.worst)
             ids = dict(zip(views.case_names(store, part.dataset), store.cases(part.dataset).ids, strict=True))
-            rows = part.worst.rows[:MOST_CASES]
+            rows = part.worst.rows[:MOST_CASES_NAMED]
             filled = [
                 name
                 for name, *cells in zip(part.worst.columns, *rows, strict=True)

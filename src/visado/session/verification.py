@@ -9,7 +9,7 @@ from visado.evidence.archive import Archive
 from visado.evidence.records import Evidence, Provenance
 from visado.models.metadata import file_hashes
 from visado.session.integrity import integrity_faults
-from visado.session.reproduction import Replay
+from visado.session.reproduction import Reproduction
 
 MOST_FAULTS = 30
 
@@ -19,7 +19,7 @@ class Verification:
     evidence: Evidence
     not_intact: list[str]
     not_reproduced: list[str]
-    replay: Replay
+    replay: Reproduction
 
     @property
     def faults(self) -> list[str]:
@@ -31,7 +31,7 @@ def verify_archive(path: Path, model: Path | None = None, report: Path | None = 
         stored = archive.evidence()
         if stored.provenance is None:
             raise VisadoError(f"{path}: verdict.json has no provenance")
-        checked = Verification(stored, archive.checksum_faults(), [], Replay(archive, stored))
+        checked = Verification(stored, archive.checksum_faults(), [], Reproduction(archive, stored))
         for faults, found in (
             (checked.not_intact, integrity_faults(archive, stored)),
             (checked.not_reproduced, checked.replay.faults()),

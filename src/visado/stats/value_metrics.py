@@ -10,11 +10,11 @@ from visado.stats import samples
 from visado.stats.estimate import UNDEFINED, Estimate, bounded
 from visado.stats.metric import Estimates, Metric, Sample, Support, by_name
 
-BEYOND = 2  # An unseen loss is at least so many times the largest seen.
+UNSEEN_LOSS = 2  # An unseen loss is at least so many times the largest seen.
 _MEAN = (
     "a Bayesian bootstrap of {} by group, with one imagined group (Gaffke's bound), by the Pearson type III "
-    f"curve with the same three moments. That group loses {BEYOND} times the most seen or, if that is more, "
-    "the most that answering with the mean truth would lose"
+    f"curve with the same three moments. That group loses {UNSEEN_LOSS} times the most seen or, "
+    "if that is more, the most that answering with the mean truth would lose"
 )
 
 
@@ -41,7 +41,7 @@ class Readings(Sample):
 def _unseen(sample: Readings, seen: np.ndarray, power: int) -> float:
     """A gross error is too rare for a sample to be sure of showing one. 0 if nothing gives it a size."""
     guessing = np.abs(sample.measured - sample.measured.mean()).max() ** power
-    return float(max(BEYOND * np.abs(seen).max(), guessing))
+    return float(max(UNSEEN_LOSS * np.abs(seen).max(), guessing))
 
 
 def _mean_loss(sample: Readings, power: int) -> Estimate:

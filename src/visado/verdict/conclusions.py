@@ -8,7 +8,7 @@ from visado.evidence.records import Experiment, Result, Status, Term
 from visado.verdict.statuses import worst_status
 
 YES_OR_NO = ("Is ", "Are ", "Do ", "Does ", "Can ")  # A check asks so that a pass means yes.
-MOST_NAMED = 4
+MOST_MISSES_NAMED = 4
 SAYS: dict[Status, tuple[str, str]] = {
     "FAIL": ("No. ", "Outside the limit"),
     "INCONCLUSIVE": ("", "Not proven"),
@@ -28,5 +28,5 @@ def conclusion(experiment: Experiment, results: Sequence[Result], terms: Mapping
     else:
         missed = [label_of(result, terms) for result in own if result.status == status]
         no, why = SAYS[status]
-        said = f"{no * is_closed}{why}: {some(missed, MOST_NAMED)}."
+        said = f"{no * is_closed}{why}: {some(missed, MOST_MISSES_NAMED)}."
     return f"{experiment.conclusion} {said}".strip()

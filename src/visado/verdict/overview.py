@@ -21,7 +21,7 @@ from visado.inference.passes import Source
 from visado.stats.metric import Sample
 from visado.tasks.question import Asked, Question
 
-SHOWN = ("sensitivity", "specificity", "ppv", "npv", "mcc")
+RULE_FIGURES = ("sensitivity", "specificity", "ppv", "npv", "mcc")
 JOINT_FPR = "A rule's joint false positive rate is 1 minus its specificity."
 
 Row = dict[str, Any]
@@ -71,7 +71,7 @@ def _cells(question: Question, sample: Sample, metrics: Sequence[str]) -> Row:
 
 
 def _shown(store: Store) -> Sequence[str]:
-    return SHOWN if None in store.task.screened else store.task.questions[0].usual
+    return RULE_FIGURES if None in store.task.screened else store.task.questions[0].usual
 
 
 def _rule_row(store: Store, dataset: str, name: str) -> Row:

@@ -10,8 +10,10 @@ from visado.exhibits import display
 from visado.exhibits.parts import Table
 from visado.plan.dataset_spec import Dataset
 
-POOLED = "(rare values)"
-NOTE = f"Values that fewer than {FEWEST_SUBJECTS} subjects share are counted together, as {POOLED}."
+RARE_VALUES = "(rare values)"
+POOLED_NOTE = (
+    f"Values that fewer than {FEWEST_SUBJECTS} subjects share are counted together, as {RARE_VALUES}."
+)
 
 
 def population_table(dataset: Dataset, cases: Cases) -> Table | None:
@@ -19,11 +21,11 @@ def population_table(dataset: Dataset, cases: Cases) -> Table | None:
         return None
     rows = [{"subgroup": "all"} | _row(dataset, cases, np.ones(len(cases), bool))]
     for column in dataset.subgroups:
-        values = np.where(np.char.startswith(cases.columns[column], RARE), POOLED, cases.columns[column])
+        values = np.where(np.char.startswith(cases.columns[column], RARE), RARE_VALUES, cases.columns[column])
         for value in dict.fromkeys([*band_names(cuts_of(dataset, column)), *np.unique(values).tolist()]):
             rows.append({"subgroup": f"{column}: {value}"} | _row(dataset, cases, values == value))
-    has_rare = any(row["subgroup"].endswith(POOLED) for row in rows)
-    return display.records_table("Population", rows, NOTE if has_rare else None)
+    has_rare = any(row["subgroup"].endswith(RARE_VALUES) for row in rows)
+    return display.records_table("Population", rows, POOLED_NOTE if has_rare else None)
 
 
 def _row(dataset: Dataset, cases: Cases, own: np.ndarray) -> dict[str, Any]:

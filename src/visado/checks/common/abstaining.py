@@ -10,7 +10,7 @@ from visado.stats.proportions import PROPORTION_METHOD, proportion
 from visado.tasks.question import Answers, Question
 
 ABSTENTION_RATE = "abstention_rate"
-NOTE = "Limits are held to the worst case, in which every abstention is a wrong answer."
+HELD_TO_WORST = "Limits are held to the worst case, in which every abstention is a wrong answer."
 
 
 def add_abstentions(
@@ -27,5 +27,5 @@ def add_abstentions(
         cells = {view: display.cell(question.metrics[name].estimate(own)) for view, own in samples.items()}
         rows.append({"figure": name} | cells)
     exhibits.answer += f" It abstains on {abstained.sum()} of {len(abstained)} {noun}, which count as wrong."
-    exhibits.tables.append(display.records_table("Abstentions", rows, NOTE))
+    exhibits.tables.append(display.records_table("Abstentions", rows, HELD_TO_WORST))
     exhibits.methods.append(f"Bounds of {ABSTENTION_RATE}: {PROPORTION_METHOD}.")

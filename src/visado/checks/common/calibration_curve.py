@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from visado.exhibits.display import MOST_CURVES
 from visado.exhibits.numbers import number
 from visado.exhibits.parts import Chart, Series
 from visado.stats.flag_metrics import BRIER, Flags
 from visado.stats.proportions import proportion
 
-BINS = 10
-MOST_CURVES = 8
+CURVE_BINS = 10
 
 
 def calibration_curve(screenings: Mapping[str, Flags]) -> Chart:
@@ -19,7 +19,7 @@ def calibration_curve(screenings: Mapping[str, Flags]) -> Chart:
     scores = ", ".join(f"{number(briers[name])}{name and f' for {name}'}" for name in drawn)
     return Chart(
         title="Calibration",
-        alt=f"The share of positives against the model's probability, in {BINS} bins of equal width. "
+        alt=f"The share of positives against the model's probability, in {CURVE_BINS} bins of equal width. "
         f"The Brier score is {scores}.",
         x_label="probability",
         y_label="share of positives",
@@ -30,7 +30,7 @@ def calibration_curve(screenings: Mapping[str, Flags]) -> Chart:
 
 
 def _calibration(name: str, own: Flags) -> Series:
-    level = np.searchsorted(np.arange(1, BINS) / BINS, own.score)
+    level = np.searchsorted(np.arange(1, CURVE_BINS) / CURVE_BINS, own.score)
     bins = [level == at for at in np.unique(level)]
     shares = np.reshape([proportion(own.truth[x], own.sampling.select(x)) for x in bins], (-1, 3))
     share, low, high = shares.T.tolist()

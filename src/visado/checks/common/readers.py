@@ -15,8 +15,8 @@ from visado.plan.schema import Plan
 from visado.stats.flag_metrics import FLAG_METRICS, Flags
 
 MOST_CHARTS = 8
-SHOWN = ("sensitivity", "specificity")
-NOTE = "On the gradable cases. An image that a reader could not grade counts as right for that reader."
+READER_FIGURES = ("sensitivity", "specificity")
+ON_GRADABLE = "On the gradable cases. An image that a reader could not grade counts as right for that reader."
 Screenings = Mapping[str, Flags]
 
 
@@ -49,11 +49,11 @@ def _table(model: Screenings, readers: Mapping[str, Screenings]) -> Table:
     rows = [
         {"who": f"{name}: {who}" if name else who}
         | own[name].counts(None)
-        | {key: display.cell(FLAG_METRICS[key].estimate(own[name])) for key in SHOWN}
+        | {key: display.cell(FLAG_METRICS[key].estimate(own[name])) for key in READER_FIGURES}
         for name in model
         for who, own in (("the model", model), *readers.items())
     ]
-    return display.records_table("The model and the readers", rows, NOTE)
+    return display.records_table("The model and the readers", rows, ON_GRADABLE)
 
 
 def _charts(names: list[str], model: Screenings, readers: Mapping[str, Screenings]) -> Iterator[Chart]:
@@ -71,5 +71,5 @@ def _charts(names: list[str], model: Screenings, readers: Mapping[str, Screening
 
 
 def _point(name: str, own: Flags) -> Series:
-    found, cleared = (FLAG_METRICS[key].estimate(own).value for key in SHOWN)
+    found, cleared = (FLAG_METRICS[key].estimate(own).value for key in READER_FIGURES)
     return Series(name=name, x=[1 - cleared], y=[found], style="points")

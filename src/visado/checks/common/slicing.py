@@ -19,7 +19,7 @@ from visado.plan.schema import Plan
 from visado.stats.metric import in_full
 from visado.tasks.question import Material
 
-MOST_SLICES = 200
+MAX_SLICES = 200
 CROSSED = " & "
 
 
@@ -59,10 +59,10 @@ class SlicedCheck(QuestionCheck):
             return [None]
         cases = store.cases(self.dataset)
         values = _crossed([cases.columns[column] for column in self.columns()])
-        if len(distinct := np.unique(values).tolist()) > MOST_SLICES:
+        if len(distinct := np.unique(values).tolist()) > MAX_SLICES:
             raise PlanError(
                 f"gates.{self.name}.by: {self.by_title!r} has {len(distinct)} values; the limit is "
-                f"{MOST_SLICES}. Split a number into `bands`"
+                f"{MAX_SLICES}. Split a number into `bands`"
             )
         able, dataset = np.ones(len(cases), bool), store.plan.datasets[self.dataset]
         expected = {column: band_names(cuts_of(dataset, column)) for column in self.columns()}

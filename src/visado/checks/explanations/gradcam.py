@@ -12,7 +12,7 @@ import onnx
 import onnxruntime
 
 from visado.checks.explanations import graph
-from visado.checks.explanations.masking import Spread, chunks
+from visado.checks.explanations.masking import Mapper, chunks
 from visado.checks.explanations.recipe import INSTEAD
 from visado.errors import ModelError, unknown
 
@@ -39,7 +39,7 @@ class GradCam:
         self._head = self._session([self._image, features], [score])
         del self._model
 
-    def __call__(self, tensor: np.ndarray, target: int, spread: Spread = map) -> np.ndarray:
+    def __call__(self, tensor: np.ndarray, target: int, spread: Mapper = map) -> np.ndarray:
         """The first image's map for class `target`, on the features' grid. Its peak is 1, or it is all 0."""
         features = self._body.run(None, {self._image.name: tensor})[0]
         step = _STEP * float(features.std()) or _STEP

@@ -10,12 +10,12 @@ from visado.checks.explanations.recipe import Fill
 
 Score = Callable[[np.ndarray], float]  # Of RGB pixels at the model's input size.
 Game = Callable[[np.ndarray], np.ndarray]  # One score per row of booleans, which say what stays visible.
-Spread = Callable[..., Iterable]  # The built-in `map`, or a thread pool's.
+Mapper = Callable[..., Iterable]  # The built-in `map`, or a thread pool's.
 
 _CHUNK = 16  # Samples per task: enough to hide the pool's overhead, few enough to finish together.
 
 
-def game(pixels: np.ndarray, regions: np.ndarray, fill: Fill, score: Score, spread: Spread = map) -> Game:
+def game(pixels: np.ndarray, regions: np.ndarray, fill: Fill, score: Score, spread: Mapper = map) -> Game:
     """Each worker holds one masked image at a time, so memory does not grow with the samples."""
     backdrop = _backdrop(pixels, regions, fill)
 

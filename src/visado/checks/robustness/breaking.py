@@ -23,7 +23,7 @@ SIZES = [(64, 64), (1, 1), (2, 3), (4096, 4), (4, 4096), (640, 480)]  # Width an
 EXAMPLES = 40
 
 
-class Trial(NamedTuple):
+class OddImage(NamedTuple):
     content: str
     size: tuple[int, int]
     change: tuple[str, float] | None = None
@@ -48,9 +48,9 @@ def breaking_input(
     sizes = st.sampled_from(SIZES)
     searches = [
         st.builds(
-            Trial, st.sampled_from(list(contents)), sizes, st.none()
+            OddImage, st.sampled_from(list(contents)), sizes, st.none()
         ),  # Small enough to be tried whole.
-        st.builds(Trial, st.sampled_from(list(contents)), sizes, changes),
+        st.builds(OddImage, st.sampled_from(list(contents)), sizes, changes),
     ]
     limits = settings(
         max_examples=EXAMPLES,
@@ -65,7 +65,7 @@ def breaking_input(
         model.load()
 
         @cache
-        def fault(trial: Trial) -> str | None:
+        def fault(trial: OddImage) -> str | None:
             pixels = cv2.resize(contents[trial.content], trial.size, interpolation=cv2.INTER_AREA)
             try:
                 model.predict(pixels if trial.change is None else perturb(pixels, *trial.change, seed))

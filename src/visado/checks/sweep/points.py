@@ -18,7 +18,7 @@ from visado.stats.ranking import auc_value
 from visado.tasks.flagging import Flagged
 
 
-class Fold(NamedTuple):
+class PointInFold(NamedTuple):
     """A point with one fold kept out of its calibration."""
 
     mcc_elsewhere: float
@@ -32,7 +32,7 @@ class Point(NamedTuple):
     rule: Rule
     tau: dict[str, float] | None
     values: dict[str, float]
-    folds: list[Fold]  # Empty where the data cannot support them.
+    folds: list[PointInFold]  # Empty where the data cannot support them.
 
     @property
     def name(self) -> str:
@@ -58,7 +58,7 @@ def try_point(
         if rule.calibrate is not None and rule.calibrate.on == dataset:
             by_fold = [screen.answers(rule, own) for own in screen.calibrate(rule, folds.training).tau]
         per_fold = [
-            Fold(decided.tally(units & ~fold)["mcc"], decided.counts(units & fold))
+            PointInFold(decided.tally(units & ~fold)["mcc"], decided.counts(units & fold))
             for fold, decided in zip(folds.held_out, by_fold, strict=True)
         ]
     known = _known_areas(store, dataset, rule.min_area, class_name)

@@ -16,7 +16,7 @@ from visado.stats.ranking import auc, auc_difference, auc_value
 
 DRAWN = ("sensitivity", "specificity", "mcc")
 SLIGHT_GAIN = 0.01  # In MCC.
-CHANGES = {
+IN_WORDS = {
     "tau": "another threshold",
     "min_detections": "asking for more detections",
     "min_classes": "asking for more classes",
@@ -24,11 +24,11 @@ CHANGES = {
 }
 
 
-def conclusion(
+def whether_it_helps(
     varied: dict[str, list[Any]], against: str | None, baseline: Point, points: list[Point]
 ) -> str:
     """By nested cross-validation on both sides: the best of many points always looks like a gain."""
-    change = " or ".join(CHANGES[key] for key in varied).capitalize()
+    change = " or ".join(IN_WORDS[key] for key in varied).capitalize()
     over = f", compared with rule {against}" if against else ""
     before, after = nested([baseline]), nested(points)
     if before is None or after is None or np.isnan(gain := after["mcc"] - before["mcc"]):

@@ -26,9 +26,9 @@ from visado.plan.fields import Count, FoldCount, Fraction, Number
 from visado.plan.rule_spec import Rule
 from visado.plan.schema import Plan
 
-MOST_POINTS = 2000
-SHOWN = ("tp", "fp", "fn", "tn", "sensitivity", "specificity", "ppv", "npv", "youden_j", "mcc")
-AREAS = ("auc", "rule_auc")
+MAX_COMBINATIONS = 2000
+POINT_FIGURES = ("tp", "fp", "fn", "tn", "sensitivity", "specificity", "ppv", "npv", "youden_j", "mcc")
+AUCS = ("auc", "rule_auc")
 EVERY_POINT = "Every point (apparent)"
 METHOD = (
     "A sweep's best point is chosen on the images it is scored on, so it is apparent. Its nested value "
@@ -77,8 +77,8 @@ class SweepCheck(TuningCheck):
 
     def validate_in(self, plan: Plan) -> None:
         super().validate_in(plan)
-        if not self.varied or not 0 < math.prod(map(len, self.varied.values())) <= MOST_POINTS:
-            raise ValueError(f"`vary` must give between 1 and {MOST_POINTS} combinations")
+        if not self.varied or not 0 < math.prod(map(len, self.varied.values())) <= MAX_COMBINATIONS:
+            raise ValueError(f"`vary` must give between 1 and {MAX_COMBINATIONS} combinations")
         for rule in self.rules(plan):
             check_rule(rule, plan)
 
@@ -117,7 +117,7 @@ class SweepCheck(TuningCheck):
             "basis": "apparent",
             "doubt": standing(store, self.dataset)["doubt"],
             "tau": best.tau,
-            "counts": {key: best.values[key] for key in SHOWN[:4]},
+            "counts": {key: best.values[key] for key in POINT_FIGURES[:4]},
             "detail": f"{self.dataset}: the best point is {best.name}; "
             f"nested cross-validation gives {number(honest['mcc'])}",
         }
@@ -153,7 +153,7 @@ class SweepCheck(TuningCheck):
             answer=f"The best point is {best.name}, with MCC {number(best.mcc)} (apparent) and "
             f"{number(honest['mcc'])} under nested cross-validation. "
             f"It gains {number(best.mcc - baseline.mcc)} on rule {against}.",
-            conclusion=sweep_exhibits.conclusion(self.varied, self.against, baseline, points),
+            conclusion=sweep_exhibits.whether_it_helps(self.varied, self.against, baseline, points),
             tables=[
                 display.records_table("Best point", summary),
                 display.records_table(EVERY_POINT, every),
@@ -173,7 +173,7 @@ class SweepCheck(TuningCheck):
         return exhibits
 
     def _nested(self, store: Store, class_name: str | None) -> dict[str, float]:
-        return nested(self.points(store, class_name)) or dict.fromkeys(SHOWN, np.nan)
+        return nested(self.points(store, class_name)) or dict.fromkeys(POINT_FIGURES, np.nan)
 
 
 @derived
@@ -192,4 +192,4 @@ def _try_all(store: Store, gate: SweepCheck, class_name: str | None) -> tuple[li
 
 
 def _row(name: str, values: dict[str, float]) -> dict[str, Any]:
-    return {"point": name} | {key: values.get(key, "") for key in (*SHOWN, *AREAS)}
+    return {"point": name} | {key: values.get(key, "") for key in (*POINT_FIGURES, *AUCS)}

@@ -6,7 +6,7 @@ from visado.exhibits.numbers import number
 from visado.tasks.classification.choosing import Chosen
 from visado.tasks.reviewing import Review
 
-MOST_NAMED = 3
+MOST_LIKELY_NAMED = 3
 
 
 class ChoiceReview(Review[Chosen]):
@@ -21,5 +21,5 @@ class ChoiceReview(Review[Chosen]):
 
     def remark(self, unit: int) -> str:
         values = self.answers.values[unit]
-        likeliest = np.argsort(-values, kind="stable")[:MOST_NAMED]
+        likeliest = np.argsort(-values, kind="stable")[:MOST_LIKELY_NAMED]
         return ", ".join(f"{self.answers.name_of(at)} {number(values[at])}" for at in likeliest)

@@ -29,7 +29,7 @@ from visado.tasks.classification.choosing import (
     unjudged_classes,
 )
 from visado.tasks.classification.probabilities import Probabilities
-from visado.tasks.classification.stored import read_probabilities
+from visado.tasks.classification.stored_scores import read_probabilities
 from visado.tasks.flagging import Flagged, Screen, screening
 from visado.tasks.question import Answers, Asked, Material, Question
 from visado.tasks.raw import Probes, Raw, Shape

@@ -14,7 +14,7 @@ Fields = Mapping[str, Sequence[str]]
 
 PLAIN = (*CORNERS, "score", "class")
 # By the output names that exporters use.
-USUAL: list[Fields] = [
+USUAL_FIELDS: list[Fields] = [
     {"dets": (*CORNERS, "score"), "labels": ("class",)},
     {"boxes": tuple(CORNERS), "labels": ("class",), "scores": ("score",)},
     {
@@ -36,7 +36,7 @@ def usual_fields(shapes: Mapping[str, Shape]) -> Fields | None:
     def fits(name: str, columns: Sequence[str]) -> bool:
         return name in shapes and (len(columns) == 1 or shapes[name][-1:] in ((len(columns),), (None,)))
 
-    return next((fields for fields in USUAL if all(fits(*field) for field in fields.items())), None)
+    return next((fields for fields in USUAL_FIELDS if all(fits(*field) for field in fields.items())), None)
 
 
 def evident_keys(shapes: Mapping[str, Shape], inputs: Sequence[str]) -> dict[str, Any]:
@@ -70,7 +70,7 @@ def stated(spec: ModelSpec, raw: Raw) -> Fields:
     usual = usual_fields({name: values.shape for name, values in raw.items()})
     raise refusal(
         f'output = "detections" needs `fields`, which names the columns of {described(raw)}. '
-        f"{'These look like' if usual else 'For example'}: {as_toml(usual or USUAL[0])}"
+        f"{'These look like' if usual else 'For example'}: {as_toml(usual or USUAL_FIELDS[0])}"
     )
 
 

@@ -11,8 +11,7 @@ from visado.exhibits.parts import Chart, Table
 from visado.stats.finding_metrics import FINDING_METRICS, MACRO_METRICS, Findings
 from visado.tasks.flagging import Flagged
 
-MOST_CURVES = 8
-MOST_CLASSES_DRAWN = 20
+MOST_FINDINGS_DRAWN = 20
 COLUMNS_IN_A_TABLE = 5
 
 
@@ -53,7 +52,7 @@ def charts(each: Mapping[str, Flagged], judged: Findings) -> list[Chart]:
         values = {name: np.nan_to_num(FINDING_METRICS[metric].estimate(judged, name).value) for name in each}
         return sorted(values, key=values.__getitem__)[:most]
 
-    drawn = lowest("sensitivity", MOST_CLASSES_DRAWN)
+    drawn = lowest("sensitivity", MOST_FINDINGS_DRAWN)
     series = [
         display.intervals(
             m, {name: display.cell(FINDING_METRICS[m].estimate(judged, name)) for name in drawn}
@@ -61,11 +60,15 @@ def charts(each: Mapping[str, Flagged], judged: Findings) -> list[Chart]:
         for m in ("sensitivity", "specificity")
     ]
     curves = []
-    for name in lowest("auc", MOST_CURVES):
+    for name in lowest("auc", display.MOST_CURVES):
         graded = each[name].sample(~each[name].material.cohort.ungradable)
         curves.append(display.roc(name, graded.truth, graded.score))
     alt = f"Sensitivity and specificity with their intervals; {drawn[0]} is found least often."
-    title = "ROC per class" if len(each) <= MOST_CURVES else f"ROC of the {MOST_CURVES} weakest classes"
+    title = (
+        "ROC per class"
+        if len(each) <= display.MOST_CURVES
+        else f"ROC of the {display.MOST_CURVES} weakest classes"
+    )
     return [
         display.forest("Each class, least sensitive first", alt, "value", series),
         display.roc_chart(title, "One ROC curve per class; the table gives the areas.", curves),

@@ -16,7 +16,7 @@ from visado.tasks.question import GROUPS_METHOD, Answers, Material, Question, re
 from visado.tasks.regression.numeric_labels import true_values
 from visado.tasks.regression.quantities import quantities_of
 
-MOST_POINTS = 500
+MOST_ERRORS_DRAWN = 500
 AGREEMENT = 0.95
 
 
@@ -107,7 +107,7 @@ def _bland_altman(graded: Readings) -> tuple[Table, Chart]:
     bias, reach = errors.mean(), z_score(AGREEMENT) * errors.std(ddof=1)
     lines = {"upper limit": bias + reach, "bias": bias, "lower limit": bias - reach}
     # Evenly through the errors in order, so that both extremes are drawn.
-    steps = np.linspace(0, len(errors) - 1, min(len(errors), MOST_POINTS)).round().astype(int)
+    steps = np.linspace(0, len(errors) - 1, min(len(errors), MOST_ERRORS_DRAWN)).round().astype(int)
     drawn = np.argsort(errors, kind="stable")[steps]
     name = "images" if len(drawn) == len(errors) else f"{len(drawn)} of the images"
     table = Table(
