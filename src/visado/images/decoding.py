@@ -20,7 +20,8 @@ from visado.digests import read_with_digest
 from visado.errors import DataError
 from visado.images import tiff
 from visado.images.depth import from_brightness, from_depth, white_of
-from visado.images.jpeg_quirks import has_only_spare_bytes, with_plain_header
+from visado.images.jpeg_quirks import has_lost_data, has_only_spare_bytes, with_plain_header
+from visado.images.orientations import upright
 
 T = TypeVar("T")
 
@@ -107,8 +108,10 @@ def decode(data: bytes, bits: int | None = None) -> Image:
     if samples.shape[2] == 4:
         samples = _from_cmyk(samples, rules)
     if samples.shape[2] == 1:
+        import cv2
+
         rules.append("grey made RGB")
-        samples = np.dstack([samples] * 3)
+        samples = cv2.cvtColor(samples, cv2.COLOR_GRAY2RGB)
     return Image(np.ascontiguousarray(samples), format, tuple(rules), brightest)
 
 
@@ -201,34 +204,51 @@ def _read_with_pillow(reader: Any, data: bytes, *, format: str, rules: list[str]
 
 
 def _read_jpeg(data: bytes, rules: list[str]) -> np.ndarray:
-    if (samples := _read_plain_jpeg(data)) is not None:
+    if (samples := _read_plain_jpeg(data, rules)) is not None:
         return samples
     plain = with_plain_header(data)
     try:
-        return _read_with_vips(plain, "jpeg", rules)
+        samples = _read_with_vips(plain, "jpeg", rules)
     except _Damaged:
         if not has_only_spare_bytes(plain):
             raise
-    samples = _read_with_vips(plain, "jpeg", rules, fail_on="truncated")
-    rules[:] = dict.fromkeys(rules)  # the first try may have named some
+        samples = _read_with_vips(plain, "jpeg", rules, fail_on="truncated")
+        rules[:] = dict.fromkeys(rules)  # the first try may have named some
+    # libvips does not hear a warning about the last eight rows.
+    if has_lost_data(plain, samples, partial(_read_with_vips, format="jpeg", rules=[], fail_on="truncated")):
+        raise _damaged("jpeg")
     return samples
 
 
-def _read_plain_jpeg(data: bytes) -> np.ndarray | None:
-    """The same pixels as libvips in half the time. Whatever needs a rule, or a refusal, is left to it."""
+def _read_plain_jpeg(data: bytes, rules: list[str]) -> np.ndarray | None:
+    """The same pixels as libvips in half the time. Whatever is odd, or needs a refusal, is left to it."""
     import simplejpeg
-    from PIL.JpegImagePlugin import JpegImageFile
 
     try:
         height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
         _check_size(width, height)
-        if colours != "YCbCr" or _announces_more_pictures(data, "jpeg"):
+        orientation = _jpeg_orientation(data)
+        if colours not in ("YCbCr", "Gray") or orientation not in range(1, 9):
             return None
-        if b"Exif\0" in data and JpegImageFile(io.BytesIO(data)).getexif().get(_ORIENTATION_TAG, 1) != 1:
-            return None
-        return simplejpeg.decode_jpeg(data, strict=True)
-    except (OSError, SyntaxError, ValueError, KeyError, Warning):
+        samples = simplejpeg.decode_jpeg(data, "GRAY" if colours == "Gray" else "RGB", strict=True)
+    except (OSError, SyntaxError, ValueError, KeyError, struct.error, Warning):
         return None
+    if _announces_more_pictures(data, "jpeg"):
+        rules.append("first of several pictures")
+    if orientation != 1:
+        rules.append("rotated by EXIF")
+    return upright(samples, orientation)
+
+
+def _jpeg_orientation(data: bytes) -> int:
+    if b"Exif\0" not in data:
+        return 1
+    from PIL.Image import Exif
+    from PIL.JpegImagePlugin import JpegImageFile
+
+    # Not getexif, which also follows XMP. Neither OpenCV nor libvips does.
+    (tags := Exif()).load(JpegImageFile(io.BytesIO(data)).info.get("exif", b""))
+    return tags.get(_ORIENTATION_TAG, 1)
 
 
 @cache
@@ -259,7 +279,11 @@ def _read_with_vips(data: bytes, format: str, rules: list[str], **options: objec
         if picture.bands > colours:
             rules.append("alpha dropped")
             picture = picture.extract_band(0, n=colours)
-        return picture.numpy().reshape(picture.height, picture.width, colours)
+        # Straight into NumPy's memory, which comes in huge pages where the system has them.
+        width, height, kind = picture.width, picture.height, picture.format
+        samples = np.empty((height, width, colours), vips.vimage.FORMAT_TO_TYPESTR[kind])
+        picture.write(vips.Image.new_from_memory(samples.data.cast("B"), width, height, colours, kind))
+        return samples
     except vips.Error as error:  # its text comes from a buffer shared by all threads, so it is not shown
         raise _damaged(format) from error
 

@@ -1,4 +1,4 @@
-"""The eight ways to flip or quarter-turn a square, and what each does to its cosine coefficients.
+"""The eight ways to flip or quarter-turn a picture, and what each does to a square's cosine coefficients.
 
 A flip only changes the signs of the odd frequencies, and a transposition only swaps the two axes. So all
 eight follow from the coefficients of one.
@@ -9,6 +9,15 @@ from itertools import product
 import numpy as np
 
 _WAYS = list(product((False, True), (1, -1), (1, -1)))  # transposed, then the direction down and across
+_EXIF_FLIPS = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}  # as OpenCV's codes; 5 to 8 are transposed first
+
+
+def upright(samples: np.ndarray, orientation: int) -> np.ndarray:
+    """(height, width, channels) samples, by the numbers of EXIF."""
+    import cv2
+
+    turned = cv2.transpose(samples) if orientation in (5, 6, 7, 8) else samples
+    return np.atleast_3d(cv2.flip(turned, _EXIF_FLIPS[orientation]) if orientation in _EXIF_FLIPS else turned)
 
 
 class Frequencies:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from visado.errors import DataError
+from visado.images.orientations import upright
 
 _WIDTH, _HEIGHT, BITS, _COMPRESSION, COLOURS = 256, 257, 258, 259, 262
 _ORIENTATION, _SAMPLES, _STRIP_ROWS, _PLANAR, _PREDICTOR = 274, 277, 278, 284, 317
@@ -73,7 +74,7 @@ def deep_samples(
         rules.append("alpha dropped")
     if tags[COLOURS] == _WHITE_IS_ZERO:
         samples = 1 - samples if samples.dtype.kind == "f" else ~samples
-    return _upright(samples, tags.get(_ORIENTATION, 1))
+    return upright(samples, tags.get(_ORIENTATION, 1))
 
 
 def _interleaved(data: bytes, grey: Tags, count: int, read: Callable[[bytes], np.ndarray]) -> np.ndarray:
@@ -104,9 +105,3 @@ def _retagged(data: bytes, tags: Tags) -> bytes:
         lists += values.tobytes()
     header, count = data[:2] + struct.pack(f"{order}HI", 42, start), struct.pack(f"{order}H", len(tags))
     return b"".join([header, data[8:], bytes(len(data) % 2), count, *entries, bytes(4), lists])
-
-
-def _upright(samples: np.ndarray, orientation: int) -> np.ndarray:
-    """By the numbers of EXIF."""
-    turned = samples.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else samples
-    return turned[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]

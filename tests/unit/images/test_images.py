@@ -245,6 +245,36 @@ def test_a_file_with_a_piece_missing_is_refused(format):
         decode(data[: len(data) // 2] + data[-200:])
 
 
+@pytest.mark.parametrize("quirk", [bytes, with_odd_scan_header])
+@pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
+@pytest.mark.parametrize("subsampling", [0, 1, 2])
+@pytest.mark.parametrize("rows", [8, 61])
+def test_a_jpeg_that_has_lost_only_its_last_rows_is_refused(rows, subsampling, mode, quirk):
+    data = quirk(saved(PIL.Image.fromarray(RGB[:rows]).convert(mode), "jpeg", subsampling=subsampling))
+    assert decode(data).pixels.shape == (rows, 83, 3)
+    with pytest.raises(DataError, match="damaged"):
+        decode(data[:-30] + data[-2:])
+
+
+def test_a_png_with_any_changed_byte_of_its_pixels_is_refused():
+    data = saved(RGB[:20, :5], "png", compress_level=0)  # Stored, so only the checksums can tell.
+    for at in range(data.index(b"IDAT") + 4, data.index(b"IEND") - 4):
+        with pytest.raises(DataError, match="damaged"):
+            decode(data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :])
+
+
+@pytest.mark.parametrize("orientation", range(2, 9))
+@pytest.mark.parametrize("pixels", [RGB, GREY], ids=["colour", "grey"])
+def test_a_turned_jpeg_is_the_same_with_and_without_a_quirk(pixels, orientation):
+    exif = PIL.Image.Exif()
+    exif[0x0112] = orientation
+    data = saved(pixels, "jpeg", exif=exif)
+    plain, odd = decode(data), decode(with_odd_scan_header(data))
+    assert plain.rules == odd.rules
+    np.testing.assert_array_equal(plain.pixels, odd.pixels, strict=True)
+    np.testing.assert_array_equal(plain.pixels, by_opencv(data), strict=True)
+
+
 @given(st.sampled_from(ORDINARY), st.integers(0, 200), st.binary(min_size=1, max_size=4))
 def test_a_damaged_header_raises_nothing_but_a_data_error(kind, place, junk):
     data = saved(RGB, kind[0], **kind[1])
