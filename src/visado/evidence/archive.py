@@ -5,9 +5,10 @@ import json
 import tomllib
 import zipfile
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from typing import IO, Any, BinaryIO, Self
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -16,7 +17,7 @@ from visado.evidence.migrations import plan_of_any_format
 from visado.evidence.records import Evidence
 from visado.exhibits.parts import Picture
 
-ARCHIVE_FORMAT = 2
+ARCHIVE_FORMAT = 3
 MANIFEST = "manifest.json"
 MAX_UNPACKED_BYTES = 4_000_000_000
 MAX_FILES = 100_000
@@ -30,7 +31,10 @@ def write_archive(target: BinaryIO, files: Mapping[str, Iterable[bytes]], outsid
     with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for name, pieces in files.items():
             digest = hashlib.sha256()
-            with archive.open(name, "w", force_zip64=name.startswith("data/outputs")) as member:
+            is_large = name.endswith(".npy")  # Deflating floats takes long, and gains little.
+            with archive.open(
+                zipfile.ZipInfo(name) if is_large else name, "w", force_zip64=is_large
+            ) as member:
                 for piece in pieces:
                     digest.update(piece)
                     member.write(piece)
@@ -75,10 +79,18 @@ class Archive:
         return [member.filename for member in self._members]
 
     def read(self, name: str) -> bytes:
+        with self.open(name) as file:
+            return file.read()
+
+    @contextmanager
+    def open(self, name: str) -> Iterator[IO[bytes]]:
         try:
-            return self._zip.read(name)
+            member = self._zip.getinfo(name)
         except KeyError:
             raise VisadoError(f"{self.path}: {name} is missing") from None
+        try:
+            with self._zip.open(member) as file:
+                yield file
         except (zipfile.BadZipFile, zlib.error, RuntimeError, NotImplementedError, EOFError) as error:
             raise VisadoError(f"{self.path}: {name} cannot be unpacked ({error})") from None
 
@@ -90,9 +102,13 @@ class Archive:
         for name in set(names) - {MANIFEST}:
             if name not in self._checksums:
                 faults.append(f"{name} is not in the manifest")
-            elif hashlib.sha256(self.read(name)).hexdigest() != self._checksums[name]:
+            elif self._checksum(name) != self._checksums[name]:
                 faults.append(f"{name} does not match its checksum in the manifest")
         return sorted(faults)
+
+    def _checksum(self, name: str) -> str:
+        with self.open(name) as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
 
     def evidence(self) -> Evidence:
         try:

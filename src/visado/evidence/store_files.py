@@ -1,9 +1,9 @@
-"""A store's per-case data as CSV files and back, without loss and without names."""
+"""A store's per-case data as files and back, without loss and without names."""
 
 import csv
 import io
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -12,26 +12,24 @@ import pandas as pd
 from pydantic_core import to_json
 
 from visado.datasets.cases import CORNERS, Cases, TrueBoxes, TrueMasks
-from visado.datasets.grids import EXACT_FLOATS
 from visado.evidence import migrations
 from visado.evidence.archive import Archive
+from visado.evidence.number_tables import read_table, table_file
 from visado.evidence.store import Store
 from visado.exhibits.text import spreadsheet_text
 from visado.inference.passes import Source
 from visado.plan.schema import Plan
 from visado.tasks.decisions import Decisions
+from visado.tasks.outputs import Columns
 from visado.tasks.registry import TASKS
 
 INDEX = "data/index.json"
 OBSERVATIONS = "data/observations.json"
-ROWS_AT_ONCE = 100_000
 
 Files = dict[str, Iterator[bytes]]
-Read = Callable[[str], bytes]
 
 
 def store_files(store: Store, about_run: Mapping[str, Any]) -> Files:
-    """Each file's content comes in pieces, so that millions of detections are never text all at once."""
     files: Files = {}
     index: dict[str, Any] = {"datasets": {}, "outputs": []}
     for number, (name, cases) in enumerate(store.known_cases.items(), 1):
@@ -45,11 +43,9 @@ def store_files(store: Store, about_run: Mapping[str, Any]) -> Files:
         }
         files[f"data/cases-{number}.csv"] = _cases_csv(cases, store.known_digests.get(name))
         if (boxes := cases.boxes) is not None:
-            entry |= {"boxes": f"data/true-boxes-{number}.csv", "relative": boxes.relative}
             columns = {"case": boxes.case, "class": boxes.label, "crowd": boxes.crowd.astype(int)}
-            files[f"data/true-boxes-{number}.csv"] = _numbers_csv(
-                columns | dict(zip(CORNERS, boxes.box.astype(float).T, strict=True))
-            )
+            columns |= dict(zip(CORNERS, boxes.box.astype(float).T, strict=True))
+            entry |= {"boxes": _add_table(files, number, "true-boxes", columns), "relative": boxes.relative}
         index["datasets"][name] = entry
     for number, (source, outputs) in enumerate(store.known_outputs.items(), 1):
         entry = source._asdict() | {"task": store.task.name}
@@ -71,14 +67,14 @@ def read_store(plan: Plan, archive: Archive) -> Store:
     store.observations = {(each["kind"], *each["subject"]): each["value"] for each in observations}
     for name, entry in index["datasets"].items():
         table = pd.read_csv(io.BytesIO(read(entry["cases"])), dtype=object, na_filter=False)
-        store.known_cases[name] = _read_cases(table, entry, read)
+        store.known_cases[name] = _read_cases(table, entry, archive)
         if "sha256" in table:
             store.known_digests[name] = table["sha256"].tolist()
     kinds = {task.name: task.outputs for task in TASKS} | {Decisions.kind: Decisions}
     for entry in index["outputs"]:
         perturbation = entry["perturbation"] and tuple(entry["perturbation"])
         source = Source(entry["dataset"], entry["reference"], perturbation, entry["sample"])
-        store.known_outputs[source] = kinds[entry["task"]].load(entry, lambda name: _read_numbers(read(name)))
+        store.known_outputs[source] = kinds[entry["task"]].load(entry, partial(read_table, archive))
     return store
 
 
@@ -104,7 +100,7 @@ def _cases_csv(cases: Cases, digests: list[str] | None) -> Iterator[bytes]:
     yield buffer.getvalue().encode()
 
 
-def _read_cases(table: pd.DataFrame, entry: Mapping[str, Any], read: Read) -> Cases:
+def _read_cases(table: pd.DataFrame, entry: Mapping[str, Any], archive: Archive) -> Cases:
     def text(column: str) -> np.ndarray:
         return np.array([value.removeprefix("'") for value in table[column]])
 
@@ -113,7 +109,7 @@ def _read_cases(table: pd.DataFrame, entry: Mapping[str, Any], read: Read) -> Ca
 
     boxes = None
     if "boxes" in entry:
-        listed = _read_numbers(read(entry["boxes"]))
+        listed = read_table(archive, entry["boxes"])
         case, label, crowd = (listed[column].to_numpy(int) for column in ("case", "class", "crowd"))
         boxes = TrueBoxes(case, label, listed[CORNERS].to_numpy(float), crowd.astype(bool), entry["relative"])
     return Cases(
@@ -134,30 +130,6 @@ def _read_cases(table: pd.DataFrame, entry: Mapping[str, Any], read: Read) -> Ca
     )
 
 
-def _add_table(files: Files, number: int, stem: str, columns: Mapping[str, np.ndarray]) -> str:
-    files[name := f"data/{stem}-{number}.csv"] = _numbers_csv(columns)
+def _add_table(files: Files, number: int, stem: str, columns: Columns) -> str:
+    name, files[name] = table_file(f"data/{stem}-{number}", columns)
     return name
-
-
-def _numbers_csv(columns: Mapping[str, np.ndarray]) -> Iterator[bytes]:
-    """Rows go through pydantic's JSON writer, which prints exact floats five times as fast as pandas."""
-    yield ",".join(columns).encode() + b"\n"
-    step = max(1, ROWS_AT_ONCE * 8 // len(columns))
-    for start in range(0, len(next(iter(columns.values()))), step):
-        parts = (_shortened(values[start : start + step]).tolist() for values in columns.values())
-        yield to_json(list(zip(*parts, strict=True)))[2:-2].replace(b"],[", b"\n") + b"\n"
-
-
-def _shortened(values: np.ndarray) -> np.ndarray:
-    """A float32 needs fewer digits than the float64 that Python would print."""
-    if values.dtype != np.float32:
-        return values
-    for decimals in (2, 5):
-        short = values.astype(float).round(decimals)
-        if (exact := short.astype(np.float32) == values).all():
-            break
-    return np.where(exact, short, values)
-
-
-def _read_numbers(content: bytes) -> pd.DataFrame:
-    return pd.read_csv(io.BytesIO(content), **EXACT_FLOATS)
