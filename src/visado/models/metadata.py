@@ -1,10 +1,13 @@
 """What a model file says about itself, read without running it."""
 
 import ast
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache
+from importlib.machinery import PathFinder
+from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,6 +23,7 @@ from visado.plan.functions import file_of
 from visado.plan.model_spec import NOT_SUPPORTED, ModelSpec, Output, Preprocess
 from visado.tasks.raw import Ending
 
+ONNX_MESSAGES = "onnx.onnx_ml_pb2"
 UNSUPPORTED = {"segment": "instance masks", "pose": "keypoints", "obb": "oriented boxes"}
 
 
@@ -172,8 +176,7 @@ def _describe_ort(path: Path) -> tuple[tuple[Port, ...], tuple[Port, ...], dict[
     import onnxruntime
 
     def port(value: Any) -> Port:
-        kind = value.type.removeprefix("tensor(").removesuffix(")")
-        dtype = np.dtype({"float": "float32"}.get(kind, kind if kind in np.sctypeDict else "object"))
+        dtype = _dtype(value.type.removeprefix("tensor(").removesuffix(")"))
         return Port(value.name, tuple(side if isinstance(side, int) else None for side in value.shape), dtype)
 
     try:
@@ -185,25 +188,37 @@ def _describe_ort(path: Path) -> tuple[tuple[Port, ...], tuple[Port, ...], dict[
 
 
 def _parse_onnx(path: Path) -> Any:
-    import onnx  # Slow to import, and a plan of stored predictions never needs it.
     from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
     try:
-        return onnx.load(path, format="protobuf", load_external_data=False)
+        return _onnx_messages().ModelProto.FromString(path.read_bytes())
     except (DecodeError, OSError) as error:
         raise _unreadable(path, error) from error
 
 
-def _port(value: Any) -> Port:
-    from onnx.helper import get_all_tensor_dtypes, tensor_dtype_to_np_dtype
+@cache
+def _onnx_messages() -> Any:
+    """The one module of the onnx package that defines the format. The whole takes half a second to import."""
+    if loaded := sys.modules.get(ONNX_MESSAGES):
+        return loaded
+    package = find_spec("onnx")
+    spec = package and PathFinder.find_spec(ONNX_MESSAGES, package.submodule_search_locations)
+    assert spec and spec.loader
+    spec.loader.exec_module(module := module_from_spec(spec))
+    return module
 
+
+def _port(value: Any) -> Port:
     tensor = value.type.tensor_type
-    dtype = np.dtype(object)  # For a sequence or a map, and for a type that numpy lacks, such as bfloat16.
-    if tensor.elem_type in get_all_tensor_dtypes():
-        named = tensor_dtype_to_np_dtype(tensor.elem_type)
-        dtype = named if named.isbuiltin == 1 else dtype
+    names = {number: name for name, number in _onnx_messages().TensorProto.DataType.items()}
     shape = tuple(axis.dim_value if axis.dim_value > 0 else None for axis in tensor.shape.dim)
-    return Port(value.name, shape, dtype)
+    return Port(value.name, shape, _dtype(names.get(tensor.elem_type, "").lower()))
+
+
+def _dtype(kind: str) -> np.dtype[Any]:
+    """From ONNX's name. It is `object` for a sequence, a map, or what numpy lacks, such as bfloat16."""
+    dtype = np.dtype({"float": "float32"}.get(kind, kind if kind in np.sctypeDict else "object"))
+    return dtype if dtype.isbuiltin == 1 else np.dtype(object)
 
 
 def _external_data(message: Any) -> Iterator[str]:
