@@ -28,8 +28,6 @@ def assign_folds(cohort: Cohort, folds: int, seed: int) -> np.ndarray:
     """Each unit's fold. Where every unit stands alone, these are exactly StratifiedKFold's."""
     if cohort.findings is not None:
         return _dealt_by_rarest(cohort.findings == PRESENT, cohort.clusters, folds, seed)
-    from sklearn.model_selection import StratifiedKFold
-
     positive = np.bincount(cohort.clusters, cohort.truth) > 0
     graded = np.flatnonzero(np.bincount(cohort.clusters, ~cohort.ungradable))
     positives = int(positive.sum())
@@ -39,9 +37,11 @@ def assign_folds(cohort: Cohort, folds: int, seed: int) -> np.ndarray:
             f"there are {positives} and {len(graded) - positives}"
         )
     fold_of = np.arange(len(positive)) % folds  # Stands for clusters that are wholly ungradable.
-    splitter = StratifiedKFold(folds, shuffle=True, random_state=seed)
-    for fold, (_, held_out) in enumerate(splitter.split(graded, positive[graded])):
-        fold_of[graded[held_out]] = fold
+    # Each side takes its turn at the folds and shuffles its share. Importing scikit-learn would take longer.
+    like_first, random = positive[graded] == positive[graded[0]], np.random.RandomState(seed)
+    shares = np.split(np.arange(len(graded)) % folds, [like_first.sum()])
+    for side, share in zip((like_first, ~like_first), shares, strict=True):
+        fold_of[graded[side]] = random.permutation(np.sort(share))
     return fold_of[cohort.clusters]
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from checking import cohort_of, screened, synthetic_scores
+from checking import cohort_of, screened
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.model_selection import StratifiedKFold
@@ -70,12 +70,12 @@ def test_a_classifier_screens_by_the_sum_of_its_positive_classes():
     assert scores.top[:, 0] == pytest.approx([0.6, 0.1])
 
 
-def test_folds_of_independent_images_are_scikit_learns():
-    truth, _ = synthetic_scores(103)
-    fold_of = assign_folds(cohort_of(truth), 5, 42)
-    for fold, (_, held_out) in enumerate(
-        StratifiedKFold(5, shuffle=True, random_state=42).split(truth, truth)
-    ):
+@given(st.integers(10, 70), st.integers(10, 70), st.integers(2, 10), st.integers(0, 2**32 - 1))
+def test_folds_of_independent_images_are_scikit_learns(positives, negatives, folds, seed):
+    truth = np.random.default_rng(seed).permutation([True] * positives + [False] * negatives)
+    fold_of = assign_folds(cohort_of(truth), folds, seed)
+    splitter = StratifiedKFold(folds, shuffle=True, random_state=seed)
+    for fold, (_, held_out) in enumerate(splitter.split(truth, truth)):
         assert np.flatnonzero(fold_of == fold).tolist() == held_out.tolist()
 
 
