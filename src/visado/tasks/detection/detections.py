@@ -30,17 +30,20 @@ class Detections(Outputs):
         kept = self.score >= min_score
         if kept.all():
             return self
-        pair = self.case.astype(np.int64) * self.classes_given() + self.label
-        below = np.flatnonzero(~kept & (self.score > 0) & ~np.isin(pair, pair[kept]))
+        strong, is_seen = self.where(kept), np.zeros((self.cases, self.classes_given()), bool)
+        is_seen[strong.case, strong.label] = True
+        below = np.flatnonzero(~kept & (self.score > 0))
+        below = below[~is_seen[self.case[below], self.label[below]]]
         below = below[np.argsort(-self.score[below], kind="stable")]
-        best = below[np.unique(pair[below], return_index=True)[1]]
-        return replace(
-            self.where(kept),
-            faint=replace(self.where(best), sizes=None, long_list=None) if len(best) else None,
-        )
+        pair = np.ravel_multi_index((self.case[below], self.label[below]), is_seen.shape)
+        best = below[np.unique(pair, return_index=True)[1]]
+        faint = replace(self.where(best), sizes=None, long_list=None) if len(best) else None
+        return replace(strong, faint=faint)
 
     def where(self, keep: np.ndarray) -> Self:
-        box = None if self.box is None else self.box[keep]
+        """By a mask, or by row numbers."""
+        rows = np.flatnonzero(keep) if keep.dtype == bool else keep
+        box = None if self.box is None else self.box.take(rows, axis=0)  # Several times faster than indexing.
         return replace(self, case=self.case[keep], label=self.label[keep], score=self.score[keep], box=box)
 
     def areas(self) -> np.ndarray:
