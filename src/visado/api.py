@@ -51,6 +51,7 @@ def compare(
     max_score_diff: float | None = None,
     min_box_iou: float | None = None,
     timed: bool = False,
+    sequential: bool = False,
     bit_depth: int | None = None,
     reports: AnyPath | None = None,
     cache: AnyPath | None = None,
@@ -69,6 +70,7 @@ def compare(
     folder.begin(OUTPUTS)
     limits = max_flip_rate, max_score_diff, min_box_iou
     document = comparison_plan(Path(old), Path(new), Path(images), ModelFlags(**model), *limits, timed)
+    document["visado"]["sequential"] = sequential
     if bit_depth is not None:
         document["datasets"]["images"]["bit_depth"] = bit_depth
     # A folder with an ini file of its own, where pytest finds none of the user's settings or tests.

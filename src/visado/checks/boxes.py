@@ -59,6 +59,9 @@ class BoxesCheck(SlicedCheck):
     def as_run(self, model: ModelSpec, source: Source) -> ModelSpec:
         return PLACING.listing_from(model, self.min_score) if source == Source(self.dataset) else model
 
+    def images_needed(self, plan: Plan, dataset: str) -> int | None:
+        return 0
+
     def answers(self, store: Store, source: Source | None = None) -> Answers[Any]:
         ranking = Ranking(self.min_score, self.max_detections, self.false_boxes)
         if rule := self.own_rule(store.plan):

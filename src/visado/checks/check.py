@@ -149,11 +149,26 @@ class Check(Gate):
         if self.needs_outputs:
             self.load_outputs(runner)
 
-    def load_outputs(self, runner: Runner) -> None:
-        """Calibration comes first, so that the pass over its own dataset can be cut short."""
-        calibrated_on = [rule.calibrate.on for rule in self.rules(runner.plan) if rule.calibrate]
-        for dataset in dict.fromkeys([*calibrated_on, self.dataset]):
-            runner.load(*(Source(dataset, model) for model in (None, *self.references())))
+    def sources(self, plan: Plan) -> list[Source]:
+        """The outputs that it reads. Calibration comes first, so that its own pass can end early."""
+        calibrated_on = [rule.calibrate.on for rule in self.rules(plan) if rule.calibrate]
+        return [
+            Source(name, model)
+            for name in (*calibrated_on, self.dataset)
+            for model in (None, *self.references())
+        ]
+
+    def load_outputs(self, runner: Runner, but: str | None = None) -> None:
+        sources = dict.fromkeys(self.sources(runner.plan))
+        for dataset in dict.fromkeys(source.dataset for source in sources if source.dataset != but):
+            runner.load(*(source for source in sources if source.dataset == dataset))
+
+    def images_needed(self, plan: Plan, dataset: str) -> int | None:
+        """Under `sequential`: how many of any dataset's images must be read for it. None for all of them.
+
+        With a number, and `needs_outputs`, its experiments are run at each look on nothing but its `sources`.
+        """
+        return None if dataset in (self.dataset, *self.fingerprinted()) or not self.dataset else 0
 
     # Its description.
 

@@ -12,7 +12,6 @@ from visado.checks.common.ranked import BOX_DROPS
 from visado.checks.common.slicing import SlicedCheck
 from visado.errors import UndefinedError, some
 from visado.evidence import views
-from visado.evidence.runner import Runner
 from visado.evidence.store import Store, derived
 from visado.exhibits import display
 from visado.exhibits.numbers import number
@@ -104,15 +103,14 @@ class ComparisonCheck(PairedCheck, SlicedCheck):
         target = plan.rules[name].calibrate if name and not (model and self.is_with_reader(plan)) else None
         return list(dict.fromkeys([*([target.on] if target else []), self.dataset]))
 
-    def load_outputs(self, runner: Runner) -> None:
-        plan, models = runner.plan, (None, self.against)
-        for dataset in [*(name for name in plan.datasets if name != self.dataset), self.dataset]:
-            if sources := [
-                Source(dataset, model) for model in models if dataset in self._needed(plan, model)
-            ]:
-                runner.load(*sources)
-        if self.is_with_reader(plan):
-            runner.load(*readers.readers_of(plan, self.dataset))
+    def sources(self, plan: Plan) -> list[Source]:
+        datasets = [*(name for name in plan.datasets if name != self.dataset), self.dataset]
+        models = [Source(name, model) for name in datasets for model in (None, self.against)]
+        others = readers.readers_of(plan, self.dataset) if self.is_with_reader(plan) else []
+        return [*(own for own in models if own.dataset in self._needed(plan, own.reference)), *others]
+
+    def images_needed(self, plan: Plan, dataset: str) -> int | None:
+        return 0
 
     def both(self, store: Store, figure: str = "", part: str | None = None) -> Pairing:
         if part is not None:

@@ -29,6 +29,10 @@ class CustomCheck(Check):
     def takes_rule(self, plan: Plan) -> bool:
         return True
 
+    def images_needed(self, plan: Plan, dataset: str) -> int | None:
+        """Its tests may read the outputs on any dataset."""
+        return None
+
     def gather(self, runner: Runner) -> None:
         """Only for a test that takes the experiments' fixtures."""
         if self.dataset:

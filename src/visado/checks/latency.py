@@ -80,6 +80,15 @@ class LatencyCheck(FileCheck):
     def shown(self, store: Store) -> Collection[str]:
         return [name for name in super().shown(store) if self.against or name != "slowdown"]
 
+    def rounds_in(self, plan: Plan) -> int:
+        highest = max((QUANTILES.get(name, 0) for name in self.limited), default=0)
+        return self.rounds or 2 * timings.timings_needed(max(highest, 0.95), plan.visado.confidence)
+
+    def images_needed(self, plan: Plan, dataset: str) -> int | None:
+        if dataset != self.dataset:
+            return 0
+        return self.rounds_in(plan) if self.scope == "end-to-end" else IMAGES
+
     def gather(self, runner: Runner) -> None:
         runner.observe(Timings, lambda: _take_timings(runner, self), self.name)
 
@@ -141,11 +150,8 @@ def _take_timings(runner: Runner, gate: LatencyCheck) -> Timings:
     if benchmark.disabled:
         raise VisadoError(NO_TIMINGS, NO_TIMINGS)
     benchmark.extra_info["visado_gate"] = gate.name
-    highest = max((QUANTILES.get(name, 0) for name in gate.limited), default=0)
-    needed = timings.timings_needed(max(highest, 0.95), runner.plan.visado.confidence)
-    rounds = gate.rounds or 2 * needed
-    threads = gate.threads or usable_cores()
-    cases = runner.order(gate.dataset)[: rounds if gate.scope == "end-to-end" else IMAGES]
+    rounds, threads = gate.rounds_in(runner.plan), gate.threads or usable_cores()
+    cases = runner.order(gate.dataset)[: gate.images_needed(runner.plan, gate.dataset)]
     ms: list[float] = []
     reference_ms: list[float] = []
     with ExitStack() as stack:

@@ -65,6 +65,9 @@ class MetricsCheck(SlicedCheck):
             raise PlanError(f"gates.{self.name}: one label alone has no prevalence; remove it, or `by`")
         return parts
 
+    def images_needed(self, plan: Plan, dataset: str) -> int | None:
+        return 0
+
     def sample(self, store: Store, part: str | None = None) -> Sample:
         if part is not None:
             return _sample_of_part(store, self, part)
@@ -87,7 +90,10 @@ class MetricsCheck(SlicedCheck):
         if figure != COVERAGE:
             return super().about(store, figure, part)
         analysed, _ = self.analysed(store, part.part)
-        excluded, noun = len(store.cases(self.dataset).excluded), store.plan.datasets[self.dataset].unit + "s"
+        excluded, noun = (
+            views.excluded_beside(store, self.dataset),
+            store.plan.datasets[self.dataset].unit + "s",
+        )
         detail = (
             f"{self.dataset}{self.in_slice(part.part)}: "
             f"{excluded} of {len(analysed)} {noun} are excluded, {(~analysed).sum() - excluded} ungradable"
@@ -105,7 +111,7 @@ class MetricsCheck(SlicedCheck):
     def analysed(self, store: Store, part: str | None) -> tuple[np.ndarray, Sampling]:
         """For each listed unit: whether it is analysed. An excluded image has no group and no slice."""
         material = views.material(store, Source(self.dataset), True)
-        cohort, excluded = material.cohort, len(material.cases.excluded)
+        cohort, excluded = material.cohort, views.excluded_beside(store, self.dataset)
         units = self.within(material, np.ones(len(cohort), bool), part)
         clusters = np.append(cohort.clusters[units], len(material.cases) + np.arange(excluded))
         analysed = np.append(~cohort.ungradable[units], np.zeros(excluded, bool))

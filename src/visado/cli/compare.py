@@ -34,6 +34,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="X",
         help="how well a detector's boxes must overlap the old ones, on average (default: 0.9)",
     )
+    parser.add_argument("--sequential", action="store_true", help="stop once every limit is decided")
     parser.add_argument(
         "--reports", type=Path, metavar="DIR", help="where the report goes (default: reports)"
     )
@@ -42,7 +43,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    names = ("max_flip_rate", "max_score_diff", "min_box_iou", "bit_depth", "reports", "cache")
+    names = ("max_flip_rate", "max_score_diff", "min_box_iou", "sequential", "bit_depth", "reports", "cache")
     keys = {name: getattr(options, name) for name in names} | asdict(ModelFlags.of(options))
     if len(options.new) == 1:
         return int(api.compare(options.old, options.new[0], options.images, **keys).verdict != "PASS")

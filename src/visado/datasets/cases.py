@@ -1,7 +1,7 @@
 """A dataset's images and their truth, as arrays. `case` always indexes its `Cases`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +44,9 @@ class TrueMasks:
     paths: list[Path | None] = field(default_factory=list)  # Private.
 
     def of(self, cases: np.ndarray) -> "TrueMasks":
-        return TrueMasks([self.digests[case] for case in cases])
+        return TrueMasks(
+            [self.digests[case] for case in cases], self.paths and [self.paths[c] for c in cases]
+        )
 
     def content(self) -> list[object]:
         return [self.digests]
@@ -97,17 +99,19 @@ class Cases:
         return self.labels is not None and np.array_equal(self.columns[column], self.labels)
 
     def of(self, cases: np.ndarray) -> "Cases":
-        """These ascending cases, nameless and ungrouped, and numbered again from 0."""
-        return Cases(
-            ids=[""] * len(cases),
+        """These ascending cases, numbered again from 0."""
+        return replace(
+            self,
+            ids=[self.ids[case] for case in cases],
             rows=self.rows[cases],
-            paths=None,
+            paths=self.paths and [self.paths[case] for case in cases],
             labels=None if self.labels is None else self.labels[cases],
             positive=None if self.positive is None else self.positive[cases],
             ungradable=self.ungradable[cases],
+            groups=None if self.groups is None else self.groups[cases],
             columns={name: values[cases] for name, values in self.columns.items()},
             boxes=self.boxes and self.boxes.of(cases),
             masks=self.masks and self.masks.of(cases),
-            meanings=self.meanings,
+            notes=dict(self.notes),
             findings={name: values[cases] for name, values in self.findings.items()},
         )

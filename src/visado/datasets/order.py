@@ -1,6 +1,7 @@
 """Orders of cases in which every stretch is a fair sample."""
 
 import numpy as np
+import pandas as pd
 
 
 def interleaved(order: np.ndarray, strata: np.ndarray | None, in_proportion: bool = False) -> np.ndarray:
@@ -17,3 +18,25 @@ def interleaved(order: np.ndarray, strata: np.ndarray | None, in_proportion: boo
 def mixed_order(cases: int, strata: np.ndarray | None, seed: int) -> np.ndarray:
     """A seeded order, any stretch of which holds the strata in proportion."""
     return interleaved(np.random.RandomState(seed).permutation(cases), strata, in_proportion=True)
+
+
+def order_by_group(cases: int, groups: np.ndarray | None, strata: np.ndarray | None, seed: int) -> np.ndarray:
+    """A seeded order of whole groups, in which each is as likely as any other to come early.
+
+    `mixed_order` starts with one of every stratum, which would bias a figure towards the rare ones.
+    """
+    random = np.random.RandomState(seed)
+    group_of = np.arange(cases) if groups is None else pd.factorize(groups)[0]
+    firsts = np.unique(group_of, return_index=True)[1]
+    stratum = np.zeros(len(firsts), int) if strata is None else pd.factorize(strata[firsts])[0]
+    sizes, shuffled = np.bincount(stratum), random.permutation(len(firsts))
+    turn = np.empty(len(firsts))
+    turns = [(np.arange(size) + random.random_sample()) / size for size in sizes]
+    turn[shuffled[np.argsort(stratum[shuffled], kind="stable")]] = np.concatenate(turns)
+    return np.lexsort((group_of, turn[group_of]))
+
+
+def ends_of_groups(order: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """How many cases there are up to the end of each group, in an order of whole groups."""
+    in_turn = order if groups is None else groups[order]
+    return np.flatnonzero(np.append(in_turn[1:] != in_turn[:-1], True)) + 1

@@ -1,5 +1,6 @@
 """Some images of a failing gate, and how wrong a set of outputs is on them."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -30,7 +31,7 @@ class Trials:
         assert isinstance(gate, QuestionCheck)
         self.failures, self.cases, self.gate, self.task = failures, cases, gate, store.task
         self.question = gate.asks(store.plan)
-        self.labelled = store.cases(gate.dataset).of(cases)
+        self.labelled = replace(store.cases(gate.dataset).of(cases), groups=None, excluded=[])
         self.against = next(iter(gate.references()), None)
         self.reference = store.outputs(Source(gate.dataset, self.against)).of(cases) if self.against else None
         self._store = store

@@ -19,6 +19,7 @@ from visado.plan.functions import file_of
 from visado.plan.model_spec import ModelSpec
 from visado.plan.schema import Plan
 from visado.tasks.registry import task_for, task_of
+from visado.verdict.early import EarlyEnd
 
 MOST_CLASSES = 2000  # More than LVIS has.
 MIN_OVERLAP = 0.9  # What is left when every box grows by 5% a side.
@@ -92,6 +93,11 @@ def drop_unseen_classes(document: dict[str, Any], plan: Plan, cache: Path) -> No
         make_cache_folder(cache)
     runner = Runner(plan.model_copy(update=wide), needs_of(plan), cache, sys.stderr)
     with suppress(DataError, ModelError):  # The suite reports these.
+        if plan.visado.sequential:  # Only the images that the run will read.
+            ahead = Runner(plan, needs_of(plan), cache, sys.stderr)
+            ahead.watch = EarlyEnd
+            ahead.scan("images")
+            runner.store.known_cases["images"] = ahead.cases("images")
         runner.whole_pass("images")
         count = max(outputs.classes_given() for outputs in runner.store.known_outputs.values())
         for table in (document["model"], document["references"]["old"]):

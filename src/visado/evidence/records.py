@@ -21,6 +21,7 @@ class Result(Figure):
     max: float | None = None
     gate_on: str = "bound"
     method: str = "1.1"  # The versions of its check and of its metric.
+    confidence: float | None = None  # Of its interval, where `sequential` makes it higher than the run's.
     more_cases: int | None = None
     message: str = ""  # One sentence, starting with the gate's name.
     among: str | None = None  # Its slice in words, such as "grade 1".
@@ -50,7 +51,7 @@ class Experiment(Exhibits):
 
 
 class CaseFlow(Record):
-    """listed = excluded + ungradable + analysed."""
+    """listed = excluded + unread + ungradable + analysed."""
 
     dataset: str
     role: str
@@ -59,6 +60,9 @@ class CaseFlow(Record):
     excluded: dict[str, int]  # Images per reason.
     ungradable: int
     analysed: int
+    unread: int = 0  # Left once every limit was decided, under `sequential`.
+    read: int | None = None  # The images that the pass went through. None where there was no pass.
+    confidence: float | None = None  # Of its intervals, where `sequential` makes it higher than the run's.
     groups: int | None = None
     group_noun: str = "group"  # What a group is, such as "patient".
     unit: str = "image"

@@ -4,10 +4,11 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TextIO, TypeVar
+from typing import Any, Protocol, TextIO, TypeVar
 
 import numpy as np
 
@@ -15,9 +16,10 @@ from visado.datasets.absent import present_beside_missing
 from visado.datasets.cases import Cases
 from visado.datasets.subgroups import with_subgroups
 from visado.datasets.subjects import with_groups
+from visado.digests import recalled
 from visado.errors import DataError, ModelError, VisadoError
 from visado.evidence import views
-from visado.evidence.store import CUT_SHORT, ImageRules, Observation, Store
+from visado.evidence.store import CUT_SHORT, ImageRules, Look, Observation, Store
 from visado.images.decoding import decode, is_16_bit, read_hashed
 from visado.images.depth import DepthUnknown, evident_depth
 from visado.inference.cache import content_key
@@ -26,7 +28,7 @@ from visado.inference.jobs import Describe, Predict
 from visado.inference.passes import UNSEEN, Pass, Source
 from visado.inference.progress import Progress
 from visado.inference.tallying import Tallying, TallyingPass
-from visado.models.machine import cpu_kind, keep_opencv_serial
+from visado.models.machine import cpu_kind, keep_opencv_serial, usable_cores
 from visado.models.runtimes import NotLoaded
 from visado.models.sources import predictor_on
 from visado.plan.model_spec import ModelSpec
@@ -40,7 +42,16 @@ IMAGE_REPLACED = "An image file was replaced during the run."
 T = TypeVar("T")
 Observed = TypeVar("Observed", bound=Observation)
 
-Stop = Callable[[Store, str], str | None]  # Given the store so far and a dataset: why its pass may end.
+SoFar = Callable[[Look | None], Store]  # The store as it would be if the pass ended now, at this look.
+
+
+class Watch(Protocol):
+    """Ends the pass over a dataset once the rest cannot change the verdict."""
+
+    look: Look | None  # Under `sequential`, where the pass has ended.
+    refusal: str | None  # Why the pass was cut short.
+
+    def ends(self, images: int, so_far: SoFar) -> bool: ...
 
 
 @dataclass
@@ -68,7 +79,7 @@ class Runner:
     def __init__(self, plan: Plan, needs: Mapping[str, Needs], cache: Path, progress: TextIO | None) -> None:
         self.plan, self.store, self.cache_folder = plan, Store(plan), cache
         self.notes: list[str] = []  # For the terminal only, so they may name files.
-        self.stop: Stop | None = None
+        self.watch: Callable[[Runner, str], Watch] | None = None
         self.fixture: Callable[[str], Any] | None = None  # Gives a fixture of the test in progress.
         self._needs, self._progress = needs, progress
         self._engine = Engine(cache, plan.visado, progress)
@@ -77,11 +88,35 @@ class Runner:
         self._failures: dict[Hashable, VisadoError] = {}
         self._first_digests: dict[Path, str] = {}
 
-    def cases(self, dataset: str) -> Cases:
+    @property
+    def computed(self) -> int:
+        """How many images the cache could not answer for."""
+        return self._engine.computed
+
+    def listed(self, dataset: str) -> Cases:
         if dataset not in self.store.known_cases:
             with self._failing_once(dataset):
                 self.store.known_cases[dataset] = self._list(dataset)
+        return self.store.listed(dataset)
+
+    def cases(self, dataset: str) -> Cases:
+        """Under `sequential`, the pass may leave fewer, and number them again."""
+        self.listed(dataset)
         return self.store.cases(dataset)
+
+    def listed_digests(self, dataset: str) -> list[str]:
+        """Of every listed image, also where no pass has opened it."""
+        paths = self.listed(dataset).paths or []
+        known = self.store.known_digests.get(dataset, [UNSEEN] * len(paths))
+
+        def digest(path: Path, seen: str) -> str:
+            with _naming(path):
+                return seen or recalled(path) or read_hashed(path)[1]
+
+        if UNSEEN not in known:
+            return known
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            return list(pool.map(digest, paths, known))
 
     def plan_on(self, dataset: str, sample: int | None = None) -> Plan:
         """The plan, with each model as it runs on this dataset, or on a sample of it."""
@@ -106,7 +141,8 @@ class Runner:
         self.scan(dataset)
         if rest := [source for source in sources if not self.recall(source)]:
             with self._failing_once(tuple(rest)):
-                self._run(dataset, rest, sample)
+                work, _ = self._run(dataset, rest, sample)
+                self.store.known_outputs |= self._outputs(work, views.sampled(self.store, dataset, sample))
 
     def recall(self, source: Source) -> bool:
         """Whether its outputs are in the store, once any that need no image have been put there."""
@@ -130,19 +166,19 @@ class Runner:
             if dataset not in self._passes:
                 needs = self._needs[dataset]
                 sources = [source for source in needs.sources if not self.recall(source)]
-                done = self._passes[dataset] = self._run(
-                    dataset, sources, None, needs.fingerprints, self.stop
-                )
-                self.store.known_digests[dataset] = done.digests
+                done, watch = self._run(dataset, sources, None, needs.fingerprints, self.watch)
+                self._end(done, self.store, dataset, watch.look if watch else None)
+                self._passes[dataset] = done
+                done.keep(self.store.read(dataset))
                 self.store.record(ImageRules(images=Counter(done.image_rules)), dataset)
-                if done.stopped:
-                    raise VisadoError(done.stopped, CUT_SHORT)
+                if watch and watch.refusal:
+                    raise VisadoError(watch.refusal, CUT_SHORT)
         return self._passes[dataset]
 
     def fingerprints(self, dataset: str) -> np.ndarray:
         done = self.whole_pass(dataset)
         if not done.fingerprints:
-            done.fingerprints = self._run(dataset, [], None, fingerprints=True).fingerprints
+            done.fingerprints = self._run(dataset, [], None, fingerprints=True)[0].fingerprints
         return np.array(done.fingerprints)
 
     def pixels(self, dataset: str, cases: Sequence[int] | np.ndarray) -> Iterator[np.ndarray]:
@@ -210,11 +246,15 @@ class Runner:
         return with_subgroups(name, dataset, with_groups(name, dataset, cases))
 
     def _recalled(self, source: Source) -> dict[Source, Outputs]:
-        name, cases = source.dataset, self.cases(source.dataset)
+        name, cases = source.dataset, self.listed(source.dataset)
         if (tallier := self.tallier(name)) is None:
             predictor = predictor_on(self.plan_on(name), name, source.reference)
             outputs = predictor.recall(cases, self.plan.datasets[name].exclude)
-            return {} if outputs is None else {source: self._in_class_order(source, outputs)}
+            return (
+                {}
+                if outputs is None
+                else {source: self.store.as_read(name, self._in_class_order(source, outputs))}
+            )
         if cases.paths is not None:  # Stored results join the pass, where a model's are at hand too.
             return {}
         return Tallying(self.plan, [source], tallier, self._engine.cache).without_images(len(cases))
@@ -265,33 +305,35 @@ class Runner:
         sources: list[Source],
         sample: int | None,
         fingerprints: bool = False,
-        stop: Stop | None = None,
-    ) -> Pass:
-        plan = self.plan_on(dataset, sample)
-        work, store = self._new_pass(plan, dataset, sources, fingerprints), self.store
-        cases = views.sampled(store, dataset, sample)
+        watching: Callable[["Runner", str], Watch] | None = None,
+    ) -> tuple[Pass, Watch | None]:
+        work = self._new_pass(self.plan_on(dataset, sample), dataset, sources, fingerprints)
+        watch = watching and watching(self, dataset)
 
-        def outputs() -> dict[Source, Outputs]:
-            return {source: self._in_class_order(source, own) for source, own in work.outputs(cases).items()}
+        def so_far(look: Look | None) -> Store:
+            return self._end(work, self.store.copy(), dataset, look)
 
-        def look() -> str | None:
-            digests = store.known_digests | {dataset: work.digests}
-            so_far = replace(store, known_digests=digests, known_outputs=store.known_outputs | outputs())
-            return stop and stop(so_far, dataset)
+        def ends(images: int) -> bool:
+            return watch is not None and watch.ends(images, so_far)
 
         try:
-            work.run(
-                self._engine, dataset, self.order(dataset)[:sample], stop and look, self._depths[dataset]
-            )
+            work.run(self._engine, dataset, self.order(dataset)[:sample], ends, self._depths[dataset])
         except DepthUnknown:
             self._depth(dataset)
-            return self._run(dataset, sources, sample, fingerprints, stop)
+            return self._run(dataset, sources, sample, fingerprints, watching)
         for path, digest in zip(self._paths(dataset), work.digests, strict=True):
             self._require_unchanged(path, digest)
-        store.known_outputs |= outputs()
-        work.forget_outputs()
         self.notes += [trouble for trouble in self._engine.troubles if trouble not in self.notes]
-        return work
+        return work, watch
+
+    def _end(self, work: Pass, store: Store, dataset: str, look: Look | None) -> Store:
+        store.end_pass(dataset, work.digests, look)
+        read = store.read(dataset)
+        store.known_outputs |= self._outputs(work, np.arange(len(work.digests)) if read is None else read)
+        return store
+
+    def _outputs(self, work: Pass, cases: np.ndarray) -> dict[Source, Outputs]:
+        return {source: self._in_class_order(source, own) for source, own in work.outputs(cases).items()}
 
     def _require_unchanged(self, path: Path, digest: str) -> None:
         """Every gate must see the same bytes: the archive names one file for each case."""

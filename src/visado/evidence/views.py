@@ -1,9 +1,11 @@
 """A store's datasets as experiments see them: in order, in units and by name."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from visado.datasets.cohort import Cohort, build_cohort
-from visado.datasets.order import mixed_order
+from visado.datasets.order import mixed_order, order_by_group
 from visado.evidence.store import Store, derived
 from visado.inference.passes import UNSEEN, Source
 from visado.stats.estimate import Sampling
@@ -11,9 +13,23 @@ from visado.tasks.question import Material
 
 
 @derived
+def listed_order(store: Store, dataset: str) -> np.ndarray:
+    cases, settings = store.listed(dataset), store.plan.visado
+    if settings.sequential:
+        return order_by_group(len(cases), cases.groups, store.task.strata(cases), settings.seed)
+    return mixed_order(len(cases), store.task.strata(cases), settings.seed)
+
+
 def order(store: Store, dataset: str) -> np.ndarray:
-    cases = store.cases(dataset)
-    return mixed_order(len(cases), store.task.strata(cases), store.plan.visado.seed)
+    """Of the cases that are judged. Its start is the same wherever a pass ends."""
+    listed, read = listed_order(store, dataset), store.read(dataset)
+    return listed if read is None else np.searchsorted(read, listed[np.isin(listed, read)])
+
+
+def excluded_beside(store: Store, dataset: str) -> int:
+    """How many images are excluded, or where a pass ended early, as large a share of them as was read."""
+    listed = store.listed(dataset)
+    return -(-len(listed.excluded) * len(store.cases(dataset)) // len(listed))
 
 
 def sampled(store: Store, dataset: str, size: int | None) -> np.ndarray:
@@ -42,9 +58,10 @@ def material(store: Store, source: Source, may_group: bool) -> Material:
     """Unless `may_group`, the units are images, whatever the dataset's `unit`."""
     name, dataset, outputs = source.dataset, store.plan.datasets[source.dataset], store.outputs(source)
     units = cohort(store, name, source.sample, may_group and dataset.unit == "group")
-    return Material(
-        name, dataset, store.plan.model, store.cases(name), units, sampling(store, units), outputs
-    )
+    drawn = sampling(store, units)
+    if source.sample is None:  # A sample of a fixed size is looked at only once.
+        drawn = replace(drawn, confidence=store.confidence(name))
+    return Material(name, dataset, store.plan.model, store.cases(name), units, drawn, outputs)
 
 
 @derived

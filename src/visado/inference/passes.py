@@ -13,8 +13,7 @@ from visado.inference.jobs import Describe, Fingerprint, Job, Predict
 from visado.plan.schema import Plan
 from visado.tasks.outputs import Outputs
 
-UNSEEN = ""  # The digest of an image that a pass cut short never opened.
-FIRST_LOOK = 16  # Images before the first look at whether to stop; then every tenth more.
+UNSEEN = ""  # The digest of an image that a pass ended without opening.
 
 
 class Source(NamedTuple):
@@ -34,29 +33,19 @@ class Pass:
         self.digests = [UNSEEN] * len(paths)
         self.sizes = np.zeros((len(paths), 2), np.int32)
         self.formats = [""] * len(paths)
-        self.stopped: str | None = None  # Why it was cut short.
         self.image_rules: list[str] = []
         self.fingerprints = [np.empty(0)] * len(paths) if fingerprints else []
 
     def run(
-        self,
-        engine: Engine,
-        title: str,
-        order: np.ndarray,
-        stop: Callable[[], str | None] | None,
-        bits: int | None,
+        self, engine: Engine, title: str, order: np.ndarray, ends: Callable[[int], bool], bits: int | None
     ) -> None:
+        """`ends` is asked after each image, with how many are done, until one is unreadable."""
         jobs: list[Job] = [*self._jobs.values(), *([Fingerprint()] if self.fingerprints else [])]
-        next_look, computed = FIRST_LOOK, engine.computed
         with closing(engine.run(title, self._paths, order.tolist(), jobs, bits, self._reducer())) as results:
             for count, done in enumerate(results, 1):
                 self._add(done)
-                # While the cache answers, going on costs less than looking.
-                if stop and next_look <= count < len(order) and engine.computed > computed:
-                    self.stopped = stop()
-                    if self.stopped:
-                        return
-                    next_look, computed = count + count // 10 + 1, engine.computed
+                if count < len(order) and done.case == order[count - 1] and ends(count):
+                    return
 
     def outputs(self, cases: np.ndarray) -> dict[Source, Outputs]:
         return {
@@ -64,8 +53,12 @@ class Pass:
             for source, job in self._jobs.items()
         }
 
-    def forget_outputs(self) -> None:
+    def keep(self, cases: np.ndarray | None) -> None:
+        """Forget the outputs, which the store has by now, and all but these cases."""
         self._results.clear()
+        if cases is not None:
+            self.sizes, self.formats = self.sizes[cases], [self.formats[case] for case in cases]
+            self.fingerprints = self.fingerprints and [self.fingerprints[case] for case in cases]
 
     def _reducer(self) -> Callable[[Done], Done] | None:
         """What gives the part of an image's results that is kept. It runs on the engine's threads."""

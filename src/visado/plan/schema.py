@@ -20,6 +20,8 @@ class Settings(Section):
     """Two-sided level of every interval."""
     seed: Annotated[int, Field(strict=True, ge=0, lt=2**32)] = 42
     """Seeds folds, bootstraps and samples."""
+    sequential: bool = False
+    """Stop reading a dataset once every limit on it is decided."""
     show_images: bool = False
     """Embed thumbnails and overlays of your images in the report."""
     diagnose: bool = True

@@ -91,7 +91,7 @@ def _values(evidence: Evidence, pictures: Mapping[str, Sequence[Picture]]) -> di
         "label": lambda figure: label_of(figure, evidence.glossary),
         "css_text": _css_text,
         "candidate": next((model for model in models if model.role == "candidate"), None),
-        "confidence": f"{100 * evidence.confidence:g}%",
+        "confidence": words.levels(evidence),
         "pictures": pictures,
         "shown_pictures": selection.pictures_that_fit(pictures),
         "words": words,

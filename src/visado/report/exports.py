@@ -98,7 +98,7 @@ def _gate_table(evidence: Evidence) -> str:
     shown, rest = selection.entries([*evidence.gates, *evidence.left_out], SUMMARY_ENTRIES)
     if not shown:
         return ""
-    value = f"Value ({100 * evidence.confidence:g}% interval)"
+    value = f"Value ({words.levels(evidence)} interval)"
     rows = [["Result", "Gate", "Figure", value, "Limit", "Basis"], ["---"] * 6, *map(_gate_row, shown)]
     lines = ["### Gates", "", *(f"| {' | '.join(row)} |" for row in rows)]
     if rest:
@@ -111,6 +111,7 @@ def _gate_row(result: Result) -> list[str]:
         result.basis,
         result.gate_on == "estimate" and "judged on the estimate",
         result.best_case and "best case",
+        result.confidence and f"{words.percent(result.confidence)} interval",
     )
     return [
         "PASS" if words.outcome(result) == "PASS" else f"**{words.outcome(result)}**",

@@ -55,9 +55,21 @@ def hashes(evidence: Evidence) -> str:
 
 def cases(flow: CaseFlow) -> str:
     """Groups are counted over the ungradable images too."""
-    said = count(flow.analysed + flow.ungradable, "image")
+    judged = flow.analysed + flow.ungradable
+    said = f"{judged:,} images of {judged + flow.unread:,}," if flow.unread else count(judged, "image")
     said += "" if flow.groups is None else f" from {count(flow.groups, flow.group_noun)}"
-    return said + (f", with {flow.ungradable:,} ungradable" if flow.ungradable else "")
+    return said.rstrip(",") + (f", with {flow.ungradable:,} ungradable" if flow.ungradable else "")
+
+
+def percent(level: float) -> str:
+    return f"{100 * level:g}%"
+
+
+def levels(evidence: Evidence) -> str:
+    """Of its intervals. Under `sequential`, each dataset has its own."""
+    used = {flow.confidence for flow in evidence.datasets if flow.confidence or flow.role != "training"}
+    used |= {result.confidence for result in evidence.gates if not result.exact}
+    return " or ".join(map(percent, sorted({level or evidence.confidence for level in used or [None]})))
 
 
 def setting(experiment: Experiment) -> str:

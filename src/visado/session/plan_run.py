@@ -34,7 +34,7 @@ from visado.session.publish import OUTPUTS, run_files
 from visado.session.recording import Recording
 from visado.session.replaced import replaced_image
 from visado.session.terminal import closing_lines
-from visado.verdict.early import reason_to_stop
+from visado.verdict.early import EarlyEnd
 
 INTERRUPTED = "The run was interrupted, or could not be collected."
 OTHER_FAILURE = "pytest reported a failure outside the gates."
@@ -157,7 +157,7 @@ class PlanRun:
             make_cache_folder(self._cache)
         digests.keep_in(Cache(self._cache / "visado-digests.sqlite"))
         runner = open_runner(plan, self._cache, self._progress)
-        runner.stop = reason_to_stop if options.maxfail == 1 else None
+        runner.watch = partial(EarlyEnd, may_refuse=options.maxfail == 1)
         self._assigned = assign(runner.store, required_entries(runner.store))
         self._previous = options.visado_previous and read_archive(
             start / options.visado_previous, "--visado-previous"

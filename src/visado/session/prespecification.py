@@ -4,7 +4,6 @@ import hashlib
 import json
 import tomllib
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
@@ -12,15 +11,11 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 
 from visado.datasets.files import list_files
-from visado.digests import recalled
 from visado.errors import DataError, PlanError, VisadoError
 from visado.evidence.records import LockStatus, ModelFile
 from visado.evidence.runner import Runner
 from visado.evidence.store import Locked
 from visado.exhibits.parts import Record
-from visado.images.decoding import read_hashed
-from visado.inference.passes import UNSEEN
-from visado.models.machine import usable_cores
 from visado.plan.load import redacted_toml
 from visado.plan.schema import Plan
 from visado.plan.terms import archived_terms, changed
@@ -135,19 +130,8 @@ def _content(path: Path) -> object:
 
 
 def _cases(runner: Runner, dataset: str) -> list[str]:
-    cases = runner.cases(dataset)
-    digests = runner.store.known_digests.get(dataset)
-    if digests is None or UNSEEN in digests:
-        with ThreadPoolExecutor(usable_cores()) as pool:
-            digests = list(pool.map(_digest, cases.paths or ()))
-    return sorted(_hash(pair)[:CASE_DIGITS] for pair in zip(cases.ids, digests, strict=True))
-
-
-def _digest(path: Path) -> str:
-    try:
-        return recalled(path) or read_hashed(path)[1]
-    except DataError as error:
-        raise DataError(f"{path}: {error}") from None
+    pairs = zip(runner.listed(dataset).ids, runner.listed_digests(dataset), strict=True)
+    return sorted(_hash(pair)[:CASE_DIGITS] for pair in pairs)
 
 
 def _hash(value: object) -> str:

@@ -73,7 +73,8 @@ def _private_cases(store: Store) -> str:
     buffer = io.StringIO()
     writer = csv.writer(buffer)
     writer.writerow(["dataset", "case", "row", "id", "group", "label"])
-    for dataset, cases in store.known_cases.items():
+    for dataset in store.known_cases:
+        cases = store.cases(dataset)
         blank = [""] * len(cases)
         named = dataset in store.known_digests or cases.paths is None
         groups, labels = (

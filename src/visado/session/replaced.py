@@ -12,7 +12,7 @@ COARSEST_CLOCK_SECONDS = 2  # That of FAT.
 def replaced_image(store: Store, since: float) -> Path | None:
     """Only a file that was touched or swapped during the run is read again."""
     for dataset, digests in store.known_digests.items():
-        for path, digest in zip(store.cases(dataset).paths or (), digests, strict=True):
+        for path, digest in zip(store.listed(dataset).paths or (), digests, strict=True):
             if digest != UNSEEN and _differs(path, digest, since - COARSEST_CLOCK_SECONDS):
                 return path
     return None

@@ -8,7 +8,7 @@ from visado.exhibits.parts import Exhibits
 from visado.experiments.entries import REPORT, Entry, entries_of, limited_entries, sliced
 from visado.experiments.limits import undefined
 from visado.experiments.replay import figure_of
-from visado.verdict import messages, released
+from visado.verdict import messages, released, sequential
 from visado.verdict.caveats import rests_on
 from visado.verdict.conclusions import conclusion
 from visado.verdict.flow import case_flows
@@ -50,7 +50,7 @@ def assemble(store: Store, ledger: Ledger, provenance: Provenance) -> Evidence:
         part.conclusion = conclusion(part, judged, terms)
     return Evidence(
         verdict=verdict,
-        summary=messages.summarise(verdict, judged, problems),
+        summary=" ".join([messages.summarise(verdict, judged, problems), *sequential.how_many_read(store)]),
         rests_on=list(rests_on(store, judged, provenance.models)) if verdict == "PASS" else [],
         title=plan.visado.title,
         gates=judged,
@@ -66,7 +66,11 @@ def assemble(store: Store, ledger: Ledger, provenance: Provenance) -> Evidence:
         overview=across,
         experiments=experiments,
         statements=plan.evidence.model_dump(),
-        methods=[*dict.fromkeys(methods), *interval_methods(plan, judged, experiments)],
+        methods=[
+            *dict.fromkeys(methods),
+            *interval_methods(plan, judged, experiments),
+            *sequential.look_methods(store),
+        ],
         limitations=list(dict.fromkeys(limits)),
         lock=lock,
         provenance=provenance,

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from visado.checks.check import checks_of
 from visado.checks.common.standing import subject_signs
 from visado.errors import some
+from visado.evidence import views
 from visado.evidence.records import NO_ACCURACY, ModelFile, Result
 from visado.evidence.store import Store
 from visado.exhibits.numbers import number
 from visado.plan.schema import Plan, Settings
 from visado.verdict.exclusions import estimates_with_excluded
 from visado.verdict.messages import nearest_limit, subject
+from visado.verdict.sequential import unchecked
 from visado.verdict.statuses import status_of
 
 MOST_FIGURES = 3
@@ -20,8 +22,9 @@ def rests_on(store: Store, results: list[Result], models: list[ModelFile]) -> It
     plan = store.plan
     if not any(_limits_accuracy(plan, result) for result in results):
         yield NO_ACCURACY
-    for name, cases in store.known_cases.items():
-        dataset = plan.datasets[name]
+    yield from unchecked(store, results)
+    for name in store.known_cases:
+        dataset, cases = plan.datasets[name], store.cases(name)
         if cases.excluded:
             yield _excluded(store, name, [r for r in results if plan.gates[r.gate].dataset == name])
         if dataset.leave_out_ungradable and (count := cases.ungradable.sum()):
@@ -52,7 +55,7 @@ def _limits_accuracy(plan: Plan, result: Result) -> bool:
 
 
 def _excluded(store: Store, name: str, results: list[Result]) -> str:
-    cases, known = store.cases(name), estimates_with_excluded(store, name)
+    cases, known = store.listed(name), estimates_with_excluded(store, name)
     count = len(cases.excluded)
     said = f"{name}: {count} of {len(cases) + count} images are excluded."
     gates = checks_of(store.plan)
@@ -60,11 +63,13 @@ def _excluded(store: Store, name: str, results: list[Result]) -> str:
     if moved := [(r, known[r.key]) for r in own if r.key in known and r.metric != "coverage"]:
         moved.sort(key=lambda pair: (_would_pass(*pair), -abs(pair[1] - (pair[0].estimate or 0))))
         return f"{said} With them, {'; '.join(_beside(*pair) for pair in moved[:MOST_FIGURES])}."
-    shares = [(r, _all_wrong(r, count)) for r in own if r.min and r.support and r.support.proportion]
+    beside = views.excluded_beside(store, name)
+    unscored = "They could not all be scored." if store.read(name) is None else "They were not scored."
+    shares = [(r, _all_wrong(r, beside)) for r in own if r.min and r.support and r.support.proportion]
     if not shares:
-        return f"{said} They could not all be scored." if own else said
+        return f"{said} {unscored}" if own else said
     worst = min(shares, key=lambda pair: pair[1] - nearest_limit(pair[0]))
-    return f"{said} They could not all be scored. If all were errors, {_beside(*worst)}."
+    return f"{said} {unscored} If all were errors, {_beside(*worst)}."
 
 
 def _would_pass(result: Result, estimate: float) -> bool:

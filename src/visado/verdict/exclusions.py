@@ -21,8 +21,9 @@ class WithExcluded(Observation):
 
 
 def observe_with_excluded(runner: Runner) -> None:
+    """It takes every image, so a dataset that was left early goes without."""
     for name, dataset in runner.plan.datasets.items():
-        if dataset.exclude and name in runner.store.known_cases:
+        if dataset.exclude and name in runner.store.known_cases and runner.store.read(name) is None:
             runner.store.record(WithExcluded(estimates=list(_estimates(runner, name))), name)
 
 

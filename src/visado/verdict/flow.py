@@ -12,6 +12,7 @@ from visado.datasets.cases import PRESENT, Cases
 from visado.datasets.subgroups import group_noun
 from visado.evidence.records import CaseFlow
 from visado.evidence.store import ImageRules, Store
+from visado.inference.passes import UNSEEN
 from visado.verdict.population import population_table
 
 
@@ -20,21 +21,24 @@ def case_flows(store: Store) -> list[CaseFlow]:
 
 
 def _flow(store: Store, name: str) -> CaseFlow:
-    dataset, cases = store.plan.datasets[name], store.cases(name)
-    ungradable = int(cases.ungradable.sum())
+    dataset, listed, cases = store.plan.datasets[name], store.listed(name), store.cases(name)
+    ungradable, digests = int(cases.ungradable.sum()), store.known_digests.get(name)
     return CaseFlow(
         dataset=name,
         role=dataset.role,
         source="images" if dataset.predictions is None else "stored predictions",
-        listed=len(cases) + len(cases.excluded),
+        listed=len(listed) + len(listed.excluded),
         excluded=dict(Counter(cases.excluded)),
         ungradable=ungradable,
         analysed=len(cases) - ungradable,
+        unread=len(listed) - len(cases),
+        read=None if digests is None else len(digests) - digests.count(UNSEEN),
+        confidence=store.confidence(name) if store.confidence(name) != store.plan.visado.confidence else None,
         groups=None if cases.groups is None else len(pd.unique(cases.groups)),
         group_noun=group_noun(dataset),
         unit=dataset.unit,
-        labels=_label_counts(cases, store.task.strata(cases)),
-        notes=cases.notes,
+        labels=_label_counts(listed, store.task.strata(listed)),
+        notes=listed.notes,
         image_rules=store.observed(ImageRules, name).images if store.holds(ImageRules, name) else {},
         population=population_table(dataset, cases),
         sha256=_content_hash(store, name),
@@ -49,7 +53,7 @@ def _label_counts(cases: Cases, strata: np.ndarray | None) -> dict[str, int]:
 
 def _content_hash(store: Store, name: str) -> str:
     """Covers the per-case data, so that an edit shows even where it moves no figure."""
-    cases = store.cases(name)
+    cases = store.listed(name)
     groups = None if cases.groups is None else pd.factorize(cases.groups)[0]
     parts: list[Any] = [
         cases.rows,

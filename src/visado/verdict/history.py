@@ -4,9 +4,9 @@ import tomllib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from visado.errors import PlanError, some
+from visado.errors import DataError, PlanError, some
 from visado.evidence.records import Evidence, History
-from visado.evidence.store import Store
+from visado.evidence.runner import Runner
 from visado.exhibits import display
 from visado.exhibits.parts import Table
 from visado.plan.load import Document, redacted_toml
@@ -22,7 +22,7 @@ class Archived(NamedTuple):
     images: dict[str, list[str]]  # The digests, by dataset.
 
 
-def compare(archived: Archived, now: Evidence, store: Store) -> History:
+def compare(archived: Archived, now: Evidence, runner: Runner) -> History:
     before = archived.evidence
     earlier = {r.key: r for r in before.gates}
     rows: list[list[Any]] = []
@@ -52,9 +52,9 @@ def compare(archived: Archived, now: Evidence, store: Store) -> History:
         started=before.provenance.started if before.provenance else "",
         verdict=before.verdict,
         weakened=[
-            *_of_plans(archived.plan, store.plan),
+            *_of_plans(archived.plan, runner.plan),
             *_of_inputs(before, now),
-            *_gone(archived, store),
+            *_gone(archived, runner),
             *lost,
         ],
         moved=Table(
@@ -88,6 +88,9 @@ def _of_term(key: Key, old: Any, new: Any) -> Iterator[str]:
             pass
         case ("visado", "gate_on") | ("gates", _, "report_only"):  # The gates' own terms tell of these.
             pass
+        case ("visado", "sequential"):
+            if new:
+                yield "A dataset may now be left before every image is read."
         case ("visado", "confidence"):
             if new < old:
                 yield f"The confidence level was lowered from {old:g} to {new:g}."
@@ -117,12 +120,20 @@ def _loosened(name: str, side: str, old: Document, new: Document) -> Iterator[st
                 yield f"{name}: the {word} on {limited} was loosened from {limit} to {current}."
 
 
-def _gone(archived: Archived, store: Store) -> Iterator[str]:
+def _gone(archived: Archived, runner: Runner) -> Iterator[str]:
     """Hard images swapped for easy ones leave every count as it was."""
-    for name, digests in archived.images.items():
-        found = store.known_digests.get(name)
-        if found and store.unseen(name) is None and (gone := set(filter(None, digests)).difference(found)):
-            yield f"Dataset {name} no longer has {len(gone)} of the image files that it had."
+    store = runner.store
+    for name in (
+        name for name in archived.images if name in store.known_digests and store.unseen(name) is None
+    ):
+        try:
+            gone = set(filter(None, archived.images[name])).difference(runner.listed_digests(name))
+        except DataError as error:
+            runner.notes.append(str(error))
+            yield f"Dataset {name} has an image file that cannot be opened."
+        else:
+            if gone:
+                yield f"Dataset {name} no longer has {len(gone)} of the image files that it had."
 
 
 def _of_inputs(before: Evidence, now: Evidence) -> Iterator[str]:
@@ -138,7 +149,12 @@ def _of_inputs(before: Evidence, now: Evidence) -> Iterator[str]:
         for label, count in old.labels.items():
             if (left := new.labels.get(label, 0)) < count:
                 yield f"Dataset {old.dataset} has {left} images labelled {label}, and had {count}."
-        if old.groups and new.groups and new.groups - old.groups > max(0, new.listed - old.listed):
+        if (
+            not old.unread
+            and old.groups
+            and new.groups
+            and new.groups - old.groups > max(0, new.listed - old.listed)
+        ):
             yield f"Dataset {old.dataset} is split into {new.groups} groups, and had {old.groups}."
     was, is_now = (
         {m.role: m.sha256 for m in x.provenance.models} if x.provenance else {} for x in (before, now)

@@ -26,13 +26,15 @@ def judge(store: Store, entry: Entry, figure: Figure, others: Figures) -> Result
     plan, gate = store.plan, checks_of(store.plan)[entry.gate]
     if entry.metric == REPORT and gate.report_only:
         return Result(gate=gate.name, metric=REPORT, status="PASS")
-    result = _against_limits(plan, entry, figure)
+    result, level = _against_limits(plan, entry, figure), plan.visado.confidence
+    if gate.needs_outputs and not figure.exact and store.confidence(gate.dataset) != level:
+        result.confidence = level = store.confidence(gate.dataset)
     if result.status == "PASS":
         result.doubt = figure.doubt or _doubt(store, gate, entry, result, others)
         result.status = doubted_status(result)
     elif result.status == "INCONCLUSIVE":
-        result.more_cases = _more_cases(result, plan.visado.confidence)
-    result.message = messages.explain(result, plan.visado.confidence)
+        result.more_cases = _more_cases(result, level)
+    result.message = messages.explain(result, level)
     result.shortfall = messages.shortfall(result)
     return result
 

@@ -10,6 +10,7 @@ from visado.evidence.records import Result
 from visado.evidence.store import Store
 from visado.inference.passes import Source
 from visado.plan.schema import Plan
+from visado.verdict import sequential
 
 
 def limitations(store: Store, results: list[Result]) -> Iterator[str]:
@@ -20,6 +21,8 @@ def limitations(store: Store, results: list[Result]) -> Iterator[str]:
     if plan.model.decode or plan.model.predict or (plan.model.preprocess and plan.model.preprocess.function):
         yield "The figures hold for the model with the plan's own code. Files that it reads were not hashed."
     yield from _idle_keys(plan)
+    yield from sequential.unchecked(store, results)
+    yield from sequential.read_whole(store)
     if not judged:
         yield "No gate measures accuracy."
     elif sum(plan.datasets[name].role == "test" for name in judged) < 2:

@@ -191,6 +191,9 @@ class FileCheck(Check):
     def needs_labels(self) -> bool:
         return False
 
+    def images_needed(self, plan: Plan, dataset: str) -> int | None:
+        return 0
+
     @classmethod
     def default_dataset(cls, plan: Plan) -> str:
         with_images = [name for name, dataset in plan.datasets.items() if dataset.images is not None]

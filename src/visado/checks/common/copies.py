@@ -27,7 +27,7 @@ class Shared(NamedTuple):
 
 
 class SharedCases(Observation):
-    """The cases of a dataset that also occur in another, each once."""
+    """The listed cases of a dataset that also occur in another, each once."""
 
     kind = "shared_cases"
     cases: list[Shared]
@@ -79,7 +79,7 @@ def holds_sketch(runner: Runner, dataset: str, fitted_on: str) -> bool:
 
 def _content_keys(runner: Runner, dataset: str) -> list[str]:
     runner.scan(dataset)
-    return runner.store.digests(dataset) or _score_keys(runner, dataset)
+    return runner.listed_digests(dataset) or _score_keys(runner, dataset)
 
 
 def _score_keys(runner: Runner, dataset: str) -> list[str]:
@@ -116,14 +116,17 @@ def _with_one_id(cases: Cases, others: Cases) -> list[tuple[int, int]]:
 
 
 def _find_shared(runner: Runner, dataset: str, other: str) -> list[Shared]:
-    cases, others = runner.cases(dataset), runner.cases(other)
+    cases, others = runner.listed(dataset), runner.listed(other)
     ways = {}
     if cases.groups is not None and others.groups is not None:
         ways["same group"] = _equal_pairs(cases.groups.tolist(), others.groups.tolist())
     elif pattern := runner.plan.datasets[dataset].group_pattern or runner.plan.datasets[other].group_pattern:
         ways["same group"] = _equal_pairs(*(groups_in_ids(pattern, each.ids) for each in (cases, others)))
     if can_compare_images(runner.store, dataset, other):
-        ways["near copy"] = find_copies(_fingerprints(runner, dataset), _fingerprints(runner, other)).tolist()
+        near = find_copies(_fingerprints(runner, dataset), _fingerprints(runner, other))
+        if (read := runner.store.read(dataset)) is not None:
+            near[:, 0] = read[near[:, 0]]
+        ways["near copy"] = near.tolist()
         ways["identical file"] = _equal_pairs(_content_keys(runner, dataset), _content_keys(runner, other))
     else:
         ways[SAME_ID] = _with_one_id(cases, others)

@@ -56,7 +56,7 @@ def gather_standing(runner: Runner, dataset: str, rule: str | None) -> None:
     for other in _seen_before(runner.store, dataset):
         observe_shared(runner, dataset, other)
     if not (keys := plan.datasets[dataset]).has_groups:
-        signs = signs_of_subjects(keys, runner.cases(dataset))
+        signs = signs_of_subjects(keys, runner.listed(dataset))
         runner.observe(SubjectSigns, lambda: SubjectSigns(signs=list(signs)), dataset)
     if rule is None:
         return
@@ -71,6 +71,15 @@ def gather_standing(runner: Runner, dataset: str, rule: str | None) -> None:
         if gate.dataset == dataset and not gate.can_release and gate.needs_outputs:
             with suppress(VisadoError):  # That gate reports it.
                 gate.load_outputs(runner)
+
+
+def presume_sound(so_far: Store, dataset: str) -> None:
+    """For a look. A leak or a copied tau forbids a PASS however many images are read, so it need not wait."""
+    for other in _seen_before(so_far, dataset):
+        so_far.record(SharedCases(cases=[]), dataset, other)
+    for rule in so_far.plan.rules:
+        so_far.record(FittedHere(found=False), rule, dataset)
+    so_far.record(SubjectSigns(signs=[]), dataset)
 
 
 def standing(store: Store, dataset: str, rule: str | None = None) -> About:

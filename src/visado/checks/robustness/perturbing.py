@@ -83,6 +83,9 @@ class RobustnessCheck(PairedCheck):
                     f"the strength of {name} ({UNITS[name]}) must lie between {low:g} and {high:g}"
                 )
 
+    def images_needed(self, plan: Plan, dataset: str) -> int | None:
+        return self.images if dataset == self.dataset else 0
+
     def gather(self, runner: Runner) -> None:
         super().gather(runner)
         runner.observe(Breaking, lambda: Breaking(input=_search(runner, self)), self.name)
