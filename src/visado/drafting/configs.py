@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from visado.errors import PlanError
+from visado.plan.class_names import distinct
 
 Keys = dict[str, Any]
 
@@ -63,10 +64,8 @@ def _transformers(config: Keys, processor: Keys) -> Keys:
 
 
 def _in_order(names: Any) -> list[str]:
-    """COCO's list names ten classes "N/A", and a plan names none twice."""
     listed = [names[str(at)] for at in range(len(names))] if isinstance(names, dict) else names or []
-    folded = [str(name).casefold() for name in listed]
-    return [f"{name} {at}" if folded.count(folded[at]) > 1 else str(name) for at, name in enumerate(listed)]
+    return list(distinct(list(map(str, listed))))
 
 
 def _geometry(processor: Keys) -> Keys:
