@@ -13,8 +13,10 @@ def number(value: float | None, apart_from: Iterable[float] = ()) -> str:
     if value is None or not math.isfinite(value):
         return UNDEFINED
     size = abs(value)
-    if isinstance(value, int) or size == 0 or (2 <= size < 1e15 and value == int(value)):
+    if isinstance(value, int) or (2 <= size < 1e15 and value == int(value)):
         return f"{int(value):,}"
+    if size == 0:
+        return "0.000"
     if size < 1e-6 or size >= 1e15:
         kind, digits = "g", 2
     elif size < 0.001:

@@ -234,7 +234,8 @@ def test_a_huge_run_stays_small_and_says_what_it_left_out():
     [
         (None, "undefined"),
         (0.67232, "0.672"),
-        (-0.0, "0"),
+        (-0.0, "0.000"),
+        (0, "0"),
         (1.0, "1.000"),
         (0.99996, "0.99996"),
         (0.0000123, "0.000012"),
@@ -245,7 +246,7 @@ def test_a_huge_run_stays_small_and_says_what_it_left_out():
         (100000, "100,000"),
         (True, "yes"),
         (Interval(estimate=0.5, low=0.4, high=0.6), "0.500 (0.400\N{EN DASH}0.600)"),
-        (Interval(estimate=0, low=-0.1, high=0.1), "0 (-0.100 to 0.100)"),
+        (Interval(estimate=0, low=-0.1, high=0.1), "0.000 (-0.100 to 0.100)"),
     ],
 )
 def test_cells(value, text):
