@@ -41,7 +41,11 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     by_folded = {choice.casefold(): choice for choice in known}
     if nearest := get_close_matches(name.casefold(), by_folded, n=1):
         return f"unknown {kind} {name!r}; did you mean {by_folded[nearest[0]]!r}?"
-    return f"unknown {kind} {name!r}; choose from: {some(by_folded.values(), 30) or '(none is declared)'}"
+    return f"unknown {kind} {name!r}; {choose_from(by_folded.values())}"
+
+
+def choose_from(names: Iterable[str]) -> str:
+    return f"choose from: {some(names, 30) or '(none is declared)'}"
 
 
 def some(names: Iterable[object], limit: int = 10) -> str:

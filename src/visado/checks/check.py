@@ -5,7 +5,7 @@ from typing import Any, ClassVar, NamedTuple, cast
 
 import numpy as np
 
-from visado.errors import some, unknown
+from visado.errors import choose_from, unknown
 from visado.evidence.runner import Runner
 from visado.evidence.store import Store
 from visado.exhibits import display
@@ -61,9 +61,7 @@ class Check(Gate):
     def default_dataset(cls, plan: Plan) -> str:
         judged = [name for name, dataset in plan.datasets.items() if dataset.role != "training"]
         if len(choices := judged or list(plan.datasets)) != 1:
-            raise ValueError(
-                f"`dataset` is required; choose from: {some(plan.datasets) or '(none declared)'}"
-            )
+            raise ValueError(f"`dataset` is required; {choose_from(plan.datasets)}")
         return choices[0]
 
     def figures(self, plan: Plan) -> Collection[str]:

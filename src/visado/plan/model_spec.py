@@ -151,13 +151,6 @@ class ModelSpec(Section):
                 raise ValueError(
                     f'`{key}` is for output = "{layout}"; remove it, or in a reference write {key} = {empty}'
                 )
-        is_classifier = self.output in ("logits", "probabilities") and self.task in (None, "classification")
-        if self.grades and not is_classifier:
-            raise ValueError("`grades` puts a classifier's classes in order; remove it")
-        if self.abstain is not None and not is_classifier:
-            raise ValueError('`abstain` is for a classifier, whose `output` is "logits" or "probabilities"')
-        if self.box_keys and (self.output == "value" or self.task in ("multi-label", "segmentation")):
-            raise ValueError(f"`{self.box_keys[0]}` is for a detector; remove it")
         if self.fields:
             _check_columns([name for names in self.fields.values() for name in names if name != "_"])
             if self.output_name:

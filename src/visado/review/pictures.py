@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from visado.checks.explanations.overlay import thumbnail, to_jpeg
 from visado.errors import VisadoError
 from visado.evidence.runner import Runner
 from visado.evidence.store import ImageRules
 from visado.images.decoding import is_16_bit
+from visado.images.reduced import thumbnail, to_jpeg
 from visado.inference.jobs import perturbed
 from visado.inference.passes import Source
 from visado.inference.tallying import results_again

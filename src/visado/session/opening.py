@@ -6,8 +6,9 @@ from typing import Any, TextIO
 
 from visado.checks.check import checks_of
 from visado.checks.common import asking
+from visado.checks.consistency import validate
 from visado.checks.custom import OutsideCheck
-from visado.checks.planning import Checks, needs_of, parse_plan, validate
+from visado.checks.planning import Checks, needs_of, parse_plan
 from visado.checks.shipped import SHIPPED
 from visado.datasets.redaction import redacted
 from visado.errors import DataError, ModelError, PlanError, VisadoError

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from visado.checks.planning import parse_plan, validate
+from visado.checks.consistency import validate
+from visado.checks.planning import parse_plan
 from visado.checks.shipped import SHIPPED
 from visado.errors import PlanError, VisadoError
 from visado.evidence.archive import Archive

@@ -1,11 +1,11 @@
 """Thumbnails of the worst errors, drawn as on the review page. They are made only with show_images."""
 
 from visado.checks.check import checks_of
-from visado.checks.explanations.overlay import thumbnail, to_jpeg
 from visado.evidence import views
 from visado.evidence.records import Experiment
 from visado.evidence.runner import Runner
 from visado.exhibits.parts import Picture
+from visado.images.reduced import thumbnail, to_jpeg
 from visado.inference.passes import Source
 from visado.review.drawing import draw
 from visado.review.pictures import Painter

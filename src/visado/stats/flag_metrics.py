@@ -76,7 +76,7 @@ def _rule_auc(sample: Flags) -> Estimates:
 
 
 def _auc_drop(reference: Flags, candidate: Flags) -> Estimates:
-    drop, _ = ranking.auc_difference(candidate.truth, reference.score, candidate.score, candidate.sampling)
+    drop = ranking.auc_difference(candidate.truth, reference.score, candidate.score, candidate.sampling)
     return {("auc", None): drop}
 
 

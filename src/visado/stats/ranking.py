@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy import special
 
 from visado.stats.estimate import UNDEFINED, Estimate, Sampling, beta_floor, bounded, score_margin, worth
 
@@ -39,21 +38,18 @@ def auc(truth: np.ndarray, scores: np.ndarray, sampling: Sampling) -> Estimate:
     return bounded(area, low, high).at_size(clusters)
 
 
-def auc_difference(
-    truth: np.ndarray, first: np.ndarray, second: np.ndarray, sampling: Sampling
-) -> tuple[Estimate, float]:
-    """First minus second on the same cases, and the two-sided p-value of DeLong's paired test."""
+def auc_difference(truth: np.ndarray, first: np.ndarray, second: np.ndarray, sampling: Sampling) -> Estimate:
+    """First minus second on the same cases, with DeLong's paired variance."""
     truth = np.asarray(truth, dtype=bool)
     if not (ranks_anything(truth, first) and ranks_anything(truth, second)):
-        return UNDEFINED, math.nan
+        return UNDEFINED
     change, codes = _placements(truth, first) - _placements(truth, second), sampling.codes(len(truth))
     difference = auc_value(truth, first) - auc_value(truth, second)
     variance, clusters = _variance(truth, change - difference, codes), fewest_clusters(truth, codes)
     margin = score_margin(variance, 1 / clusters, sampling.confidence)
-    # A tiny sample can show no variance at all; z is capped where a sign test would put it.
-    z = abs(difference) / math.sqrt(max(variance, difference**2 / clusters)) if difference else 0.0
-    estimate = bounded(difference, max(-1.0, difference - margin), min(1.0, difference + margin))
-    return estimate.at_size(clusters), float(2 * special.ndtr(-z))
+    return bounded(difference, max(-1.0, difference - margin), min(1.0, difference + margin)).at_size(
+        clusters
+    )
 
 
 def auc_influence(truth: np.ndarray, scores: np.ndarray) -> np.ndarray:

@@ -29,6 +29,19 @@ def task_of(spec: ModelSpec) -> Task[Any]:
     return task_for(spec.output, spec.task)(spec)
 
 
+def refuse_foreign_keys(spec: ModelSpec) -> None:
+    """Raises a ValueError for a key that only another task has."""
+    task = task_for(spec.output, spec.task)
+    if task is Classification:
+        return
+    if spec.grades:
+        raise ValueError("`grades` puts a classifier's classes in order; remove it")
+    if spec.abstain is not None:
+        raise ValueError('`abstain` is for a classifier, whose `output` is "logits" or "probabilities"')
+    if spec.box_keys and task is not Detection:
+        raise ValueError(f"`{spec.box_keys[0]}` is for a detector; remove it")
+
+
 def keys_by_graph(
     shapes: Mapping[str, Shape], endings: Mapping[str, Ending], inputs: list[str]
 ) -> dict[str, Any]:

@@ -9,8 +9,9 @@ from checking import checked, cohort_of, refused
 from PIL import Image
 from sklearn.metrics import roc_auc_score
 
+from visado.checks.consistency import validate
 from visado.checks.metrics import NOT_RESTATED
-from visado.checks.planning import check_type, parse_plan, validate
+from visado.checks.planning import check_type, parse_plan
 from visado.checks.shipped import SHIPPED
 from visado.datasets.cases import Cases
 from visado.errors import PlanError

@@ -12,9 +12,10 @@ import onnx
 import pytest
 from graphs import node, save
 
+from visado.checks.consistency import validate
 from visado.checks.explanations.explainer import Explainer
 from visado.checks.explanations.explaining import Explained
-from visado.checks.planning import parse_plan, validate
+from visado.checks.planning import parse_plan
 from visado.checks.shipped import SHIPPED
 from visado.errors import DataError, PlanError
 from visado.evidence.store import Store

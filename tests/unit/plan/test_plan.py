@@ -6,6 +6,7 @@ import pytest
 import tomli_w
 
 from visado.checks import planning
+from visado.checks.consistency import validate
 from visado.checks.shipped import SHIPPED
 from visado.errors import PlanError
 from visado.plan import load
@@ -13,7 +14,7 @@ from visado.plan.load import read_document, redacted_toml
 
 
 def parse_plan(document, folder=None):
-    return planning.validate(planning.parse_plan(document, SHIPPED, folder))
+    return validate(planning.parse_plan(document, SHIPPED, folder))
 
 
 PLAN = {

@@ -65,18 +65,15 @@ def test_identical_eyes_count_as_one():
         ranking.auc(truth, scores, Sampling())
     )
     twice = ranking.auc_difference(truth[eyes], scores[eyes], other[eyes], paired)
-    assert np.hstack(twice) == pytest.approx(
-        np.hstack(ranking.auc_difference(truth, scores, other, Sampling()))
-    )
+    assert twice == pytest.approx(ranking.auc_difference(truth, scores, other, Sampling()))
 
 
-def test_the_difference_gets_delongs_paired_test():
+def test_the_difference_has_delongs_paired_variance():
     truth, first = binormal(2000, 1.0)
     second = first + 0.4 * np.random.RandomState(1).standard_normal(2000)
     table = wins(truth, first) - wins(truth, second)
-    found, p = ranking.auc_difference(truth, first, second, Sampling())
+    found = ranking.auc_difference(truth, first, second, Sampling())
     assert found.value == pytest.approx(table.mean())
-    assert p == pytest.approx(2 * stats.norm.sf(abs(table.mean()) / delong_error(table)))
     assert found[1:] == pytest.approx(
         stats.norm.interval(0.95, table.mean(), delong_error(table)), abs=0.0025
     )
@@ -84,8 +81,8 @@ def test_the_difference_gets_delongs_paired_test():
 
 def test_equal_rankings_still_have_a_margin():
     truth, scores = binormal(100, 2.0)
-    found, p = ranking.auc_difference(truth, scores, 2 * scores, Sampling())
-    assert (found.value, p) == (0, 1)
+    found = ranking.auc_difference(truth, scores, 2 * scores, Sampling())
+    assert found.value == 0
     assert found.high > clopper_pearson(0, 50, 0.95).high
 
 
@@ -101,9 +98,9 @@ def test_equal_rankings_still_have_a_margin():
 )
 def test_nothing_to_rank_is_undefined(truth, scores):
     truth, scores = np.array(truth, dtype=bool), np.array(scores)
-    difference, p = ranking.auc_difference(truth, np.arange(len(truth)), scores, Sampling())
+    difference = ranking.auc_difference(truth, np.arange(len(truth)), scores, Sampling())
     assert np.isnan(
-        [ranking.auc_value(truth, scores), *ranking.auc(truth, scores, Sampling()), *difference, p]
+        [ranking.auc_value(truth, scores), *ranking.auc(truth, scores, Sampling()), *difference]
     ).all()
     assert len(ranking.roc_points(truth, scores)[0]) == 0
 

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 
 from visado.checks.explanations import graph
 from visado.checks.explanations.masking import Mapper, chunks
 from visado.checks.explanations.recipe import INSTEAD
 from visado.errors import ModelError, unknown
+from visado.models.scratch import ScratchGraph
 
 _STEP = 0.003  # Of the features' spread: above float32 rounding, below most kinks of a ReLU.
 _ATTENTION = {"Softmax", "Attention", "MultiHeadAttention"}
@@ -34,14 +34,14 @@ class GradCam:
         shape, self._channel_axis = maps[self.layer]
         features = onnx.helper.make_tensor_value_info(self.layer, onnx.TensorProto.FLOAT, shape)
         self._check_head(score, named=layer is not None)
-        self._body = self._session([self._image], [self.layer])
+        self._body = self._part([self._image], [self.layer])
         # The head may read the image's shape, such as the batch size, though never its values.
-        self._head = self._session([self._image, features], [score])
+        self._head = self._part([self._image, features], [score])
         del self._model
 
     def __call__(self, tensor: np.ndarray, target: int, spread: Mapper = map) -> np.ndarray:
         """The first image's map for class `target`, on the features' grid. Its peak is 1, or it is all 0."""
-        features = self._body.run(None, {self._image.name: tensor})[0]
+        features = self._body.run({self._image.name: tensor})[self.layer]
         step = _STEP * float(features.std()) or _STEP
 
         def slopes(channels: np.ndarray) -> list[float]:
@@ -62,7 +62,7 @@ class GradCam:
         return heat / (heat.max() or 1)
 
     def _score(self, tensor: np.ndarray, features: np.ndarray, target: int) -> float:
-        batch = self._head.run(None, {self._image.name: tensor, self.layer: features})[0]
+        (batch,) = self._head.run({self._image.name: tensor, self.layer: features}).values()
         scores = batch.reshape(len(tensor), -1)[0]
         if len(scores) == 1:  # One logit speaks for the second of two classes.
             return float(scores[0] if target else -scores[0])
@@ -72,10 +72,10 @@ class GradCam:
         """The shape and channel axis of each spatial bottleneck. A run is surer than shape inference."""
         nodes = graph.between(self._model.graph, self._image.name, score)
         names = graph.bottlenecks(nodes, self._image.name)
-        values = self._session([self._image], names).run(None, {self._image.name: probe}) if names else []
+        values = self._part([self._image], names).run({self._image.name: probe}) if names else {}
         return {
             name: (value.shape, axis)
-            for name, value in zip(names, values, strict=True)
+            for name, value in values.items()
             if (axis := _channel_axis(np.shape(value), probe.shape))
         }
 
@@ -95,7 +95,7 @@ class GradCam:
         if any("Quantize" in node.op_type or "QLinear" in node.op_type for node in nodes):
             raise self._refusal("its head is quantised, so the score moves in steps and has no gradient")
         tensors = [self.layer, *filter(None, (name for node in nodes for name in node.output))]
-        if any(each.type in _COARSE for each in self._session([self._image], tensors).get_outputs()):
+        if _COARSE.intersection(self._part([self._image], tensors).output_types().values()):
             raise self._refusal("its head computes in fewer than 32 bits, too coarse to measure a gradient")
         if not named and any(node.op_type in _ATTENTION for node in nodes):
             raise self._refusal("its last spatial feature map comes before its attention layers")
@@ -106,14 +106,8 @@ class GradCam:
             public=f"Grad-CAM cannot explain this model: {reason}. {INSTEAD}.",
         )
 
-    def _session(
-        self, inputs: Sequence[onnx.ValueInfoProto], outputs: Sequence[str]
-    ) -> onnxruntime.InferenceSession:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 3
-        part = graph.part(self._model, inputs, outputs)
-        return onnxruntime.InferenceSession(part, options, providers=["CPUExecutionProvider"])
+    def _part(self, inputs: Sequence[onnx.ValueInfoProto], outputs: Sequence[str]) -> ScratchGraph:
+        return ScratchGraph(graph.part(self._model, inputs, outputs))
 
 
 def _input_like(whole: onnx.GraphProto, probe: np.ndarray) -> onnx.ValueInfoProto:

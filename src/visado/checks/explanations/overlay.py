@@ -1,14 +1,11 @@
 """An explanation drawn beside the image that the model saw."""
 
-import base64
-
-import cv2
 import numpy as np
 
 from visado.checks.explanations.maps import Map
 from visado.images.depth import to_8_bits
+from visado.images.reduced import thumbnail, to_jpeg
 
-_SIDE = 256
 _FOR, _AGAINST = (255, 90, 0), (0, 90, 255)  # Orange and blue stay apart for colour-blind readers.
 _OPACITY = 0.75
 
@@ -22,14 +19,3 @@ def overlay(pixels: np.ndarray, explained: Map) -> str:
     opacity = _OPACITY * np.abs(strength[..., None])
     tinted = (1 - opacity) * pixels.mean(axis=2, keepdims=True) + opacity * tint
     return to_jpeg(np.hstack([thumbnail(pixels), thumbnail(tinted.astype(np.uint8))]))
-
-
-def thumbnail(pixels: np.ndarray, longest: int = _SIDE) -> np.ndarray:
-    size = [max(1, round(side * longest / max(pixels.shape[:2]))) for side in pixels.shape[1::-1]]
-    return to_8_bits(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA))
-
-
-def to_jpeg(pixels: np.ndarray) -> str:
-    """In base64."""
-    encoded = cv2.imencode(".jpg", pixels[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 80])[1]
-    return base64.b64encode(encoded.tobytes()).decode()

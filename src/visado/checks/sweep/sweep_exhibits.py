@@ -114,7 +114,7 @@ def add_score_against_count(store: Store, dataset: str, name: str, exhibits: Exh
     )
     count = cohort.pool(scores.counted(asking.thresholds(store, rule).tau))[graded]
     by_score, by_count = auc(truth, highest, sampling), auc(truth, count, sampling)
-    difference, _ = auc_difference(truth, count, highest, sampling)
+    difference = auc_difference(truth, count, highest, sampling)
     rows: list[list[Any]] = [
         ["highest score", display.cell(by_score)],
         [f"count at the tau of rule {name}", display.cell(by_count)],
