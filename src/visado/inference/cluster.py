@@ -11,6 +11,7 @@ from pathlib import Path
 from visado.errors import DataError, ModelError, VisadoError
 from visado.images.decoding import read_hashed
 from visado.inference.jobs import Job, Models, Predict, Subject, compute_all, model_identity, software
+from visado.models.devices import ON_CPU
 from visado.models.machine import cpu_kind
 from visado.versions import version_of
 
@@ -43,7 +44,12 @@ class Cluster:
             self._cpu_kinds = sorted(set(self._client.run(cpu_kind).values()))
             self.slots = 2 * max(sum(self._client.nthreads().values()), 1)  # A task waits at every thread.
             on_failure.pop_all()
-        self.cpu_kind = " | ".join(self._cpu_kinds)
+
+    def key(self, job: Job) -> str | None:
+        """The workers' GPUs are not known here, so nothing that they compute is kept."""
+        if isinstance(job, Predict) and not set(job.as_run.providers) <= ON_CPU:
+            return None
+        return job.key(" | ".join(self._cpu_kinds))
 
     def compute(self, path: Path, digest: str, jobs: Sequence[Job], bits: int | None) -> list[bytes]:
         task, done = _Task(path, digest, jobs, bits, _versions(), self._cpu_kinds), threading.Event()

@@ -17,7 +17,7 @@ from visado.images.decoding import read_hashed
 from visado.images.depth import DepthUnknown
 from visado.inference.budget import room_for_file
 from visado.inference.cache import Cache
-from visado.inference.jobs import Describe, Job, Models, Subject, compute_all
+from visado.inference.jobs import Describe, Job, Models, Subject, compute_all, threads_in_batches
 from visado.inference.progress import Progress
 from visado.models.machine import cpu_kind, usable_cores
 from visado.models.runtimes import NotLoaded
@@ -70,7 +70,7 @@ class Engine:
                 stack.enter_context(closing(cache))
             cluster = stack.enter_context(closing(self._connect())) if self._scheduler else None
             work = _Work(self, paths, jobs, stack.enter_context(closing(Models())), cluster, bits, reduce)
-            threads = cluster.slots if cluster else usable_cores()
+            threads = cluster.slots if cluster else usable_cores() + threads_in_batches(jobs)
             # Every core has an image already, and BLAS threads that wait for each other would spin.
             stack.enter_context(threadpool_limits(1, "blas"))
             pool = ThreadPoolExecutor(threads)
@@ -111,7 +111,7 @@ class _Work:
         self._engine, self._paths, self._models = engine, paths, models
         self._cluster, self._bits, self._reduce = cluster, bits, reduce
         self._jobs: list[Job] = [Describe(), *asked]
-        self._keys = [job.key(cluster.cpu_kind if cluster else cpu_kind()) for job in self._jobs]
+        self._keys = [cluster.key(job) if cluster else job.key(cpu_kind()) for job in self._jobs]
 
     def begin(self, pool: Executor, case: int) -> Done | Future[Done | str]:
         """Handing an image to a thread costs more than looking it up."""

@@ -17,6 +17,8 @@ from visado.images.fingerprints import fingerprint
 from visado.images.perturbations import Perturbation, perturb
 from visado.inference.budget import room_for_pixels
 from visado.inference.cache import Cache, content_key
+from visado.models.batching import MOST_IMAGES, BatchedModel, may_batch
+from visado.models.devices import device_kind
 from visado.models.formats import format_of
 from visado.models.machine import keep_opencv_serial, usable_cores
 from visado.models.predictor import Predictor
@@ -130,9 +132,9 @@ class Predict:
         self._files, self.identity = open_model(self.as_run).files(), model_identity(self.as_run)
 
     def key(self, cpu: str) -> str | None:
-        if self.as_run.code:
+        if self.as_run.code or (device := device_kind(self.as_run.providers)) is None:
             return None
-        return content_key(self.identity, cpu, self.perturbation, self.seed, software())
+        return content_key(self.identity, cpu, device, self.perturbation, self.seed, software())
 
     def compute(self, subject: Subject, models: Models) -> bytes:
         model = models.get(self.identity) or models.setdefault(self.identity, self._open())
@@ -155,11 +157,18 @@ class Predict:
     def _open(self) -> Predictor:
         """Where images take turns, each may have every core."""
         spec = self.as_run
+        if may_batch(spec):
+            return BatchedModel(spec)
         takes_turns = spec.predict or (spec.path and format_of(spec.path) in ("python", "pt2"))
         return open_model(spec, usable_cores() if takes_turns else 1)
 
     def read(self, value: bytes) -> np.ndarray:
         return np.frombuffer(value, self._blank.dtype).reshape(-1, *self._blank.shape[1:])
+
+
+def threads_in_batches(jobs: Sequence[Job]) -> int:
+    """Those whose images are on a GPU or next in line for it, and which leave their cores to others."""
+    return 2 * MOST_IMAGES * any(isinstance(job, Predict) and may_batch(job.as_run) for job in jobs)
 
 
 def perturbed(pixels: np.ndarray, perturbation: Perturbation, seed: int, digest: str) -> np.ndarray:

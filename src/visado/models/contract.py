@@ -154,12 +154,11 @@ class _Trial:
 
     def repeats(self) -> None:
         for picture, raw in zip(self.sample, self.answers, strict=True):
-            for first, second in zip(self._selected(raw), self._selected(self._run(picture)), strict=True):
-                if first.shape != second.shape or not np.allclose(first, second, rtol=1e-4, atol=1e-6):
-                    raise refusal(
-                        "The same picture gives different outputs on two runs. "
-                        "The graph may hold dropout or noise: export it in evaluation mode."
-                    )
+            if not is_repeat(self._selected(raw), self._selected(self._run(picture))):
+                raise refusal(
+                    "The same picture gives different outputs on two runs. "
+                    "The graph may hold dropout or noise: export it in evaluation mode."
+                )
         for name, pixels in self._pictures if self._spec.code else ():
             with _on(name):
                 first, second = self.model.predict(pixels), self.model.predict(pixels)
@@ -180,19 +179,27 @@ class _Trial:
                     f"The input takes a batch of {batch}, but it does not run. Export it with a batch of 1."
                 ) from error
             for position, index in enumerate(order):
-                if not self._agree(self.answers[index], together.part(slice(position, position + 1), batch)):
+                batched = together.part(slice(position, position + 1), batch)
+                if not agree(self.model, self.answers[index], batched, BATCH_TOLERANCE):
                     raise refusal(
                         f"Image {position + 1} of a batch of {batch} gets another answer than it does alone. "
                         "Embedded NMS often answers only for the first image: export it with a batch of 1."
                     )
 
-    def _agree(self, alone: list[np.ndarray], batched: list[np.ndarray]) -> bool:
-        scores = [self._scores(alone), self._scores(batched)]
-        first, second = (np.pad(each, (0, max(map(len, scores)) - len(each))) for each in scores)
-        highest = np.abs(first).max(initial=0)
-        if not np.allclose(first, second, rtol=0, atol=BATCH_TOLERANCE * highest + 1e-5):
-            return False
-        if highest == 0 or highest == first[-1]:
-            return True
-        one, other, size = self.model.named(alone), self.model.named(batched), self.model.input_size
-        return self.model.task.place_alike(one, other, size, BATCH_TOLERANCE * max(size))
+
+def is_repeat(first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> bool:
+    pairs = zip(first, second, strict=True)
+    return all(a.shape == b.shape and np.allclose(a, b, rtol=1e-4, atol=1e-6) for a, b in pairs)
+
+
+def agree(model: Model, alone: Answer, batched: Answer, tolerance: float) -> bool:
+    """Within a share of the highest score, and of the input's side."""
+    one, other, size = model.named(alone), model.named(batched), model.input_size
+    scores = [model.task.raw_scores(one), model.task.raw_scores(other)]
+    first, second = (np.pad(each, (0, max(map(len, scores)) - len(each))) for each in scores)
+    highest = np.abs(first).max(initial=0)
+    if not np.allclose(first, second, rtol=0, atol=tolerance * highest + 1e-5):
+        return False
+    if highest == 0 or highest == first[-1]:
+        return True
+    return model.task.place_alike(one, other, size, tolerance * max(size))

@@ -45,7 +45,7 @@ class Model(Predictor):
                 self._runtime = open_runtime(self._path, spec.providers, self._threads, spec.provider_options)
             return self._runtime
 
-    @property
+    @cached_property
     def _path(self) -> Path:
         if self.spec.path is None:
             raise refusal("There is no model file to run. Give its `path` in the plan.")
