@@ -222,6 +222,16 @@ def test_reports_restored_without_their_hidden_files(screening, floor, chosen, v
     assert previous_title(screening) == "first"
 
 
+@pytest.mark.parametrize("limit", [{"sensitivity": 0.9}, {"coverage": 0.9}])
+def test_every_file_of_a_run_is_known_without_the_record(screening, limit):
+    screening.plan["rules"]["fitted"] = {"calibrate": {"on": "eyes", "method": "youden"}}
+    screening.plan["gates"]["screening"]["min"] = limit
+    assert run_titled(screening, "first").code == 0
+    assert (screening.reports / "operating_points.toml").exists()
+    (screening.reports / ".visado-written").unlink()
+    assert run_titled(screening, "second").code == 0
+
+
 def test_the_api_and_compare_keep_the_same_rule(project, capsys):
     project.add_classifier(each=2)
     project.plan["gates"]["right"] = {"min": {"accuracy": 0.1}}

@@ -17,14 +17,18 @@ TABLE_LIST = "tables/.written"  # Where release 0.1.0 listed its tables.
 SIGNATURES = {
     "verdict.json": rb'\{\n "format": \d+,\n "verdict": "[A-Z]+",\n "summary": ',
     "report.html": rb'.*(<main class="visado"|<p id="visado-unfinished">)',
-    "summary.md": rb"## (PASS|FAIL|INCONCLUSIVE|INCOMPLETE): [^\n]*\n\n\*\*(This model|Not) ",
+    "summary.md": rb"## (PASS|FAIL|INCONCLUSIVE|INCOMPLETE): [^\n]*\n\n(\*\*(This|Not|Its)|Of \d+ files:) ",
     "junit.xml": rb'.*<testcase classname="visado" name="verdict"',
-    "operating_points.toml": rb"# Calibrated rules at full precision\. Paste one into a plan",
+    "operating_points.toml": rb"# Calibrated rules at full precision\. (Do not round|Paste one into)",
     "private/cases.csv": rb"dataset,case,row,id,group,label\r\n",
     "private/predictions.csv": rb"dataset,id,case,group,label(,\"?score: |\r\n\Z)",
     "private/review.html": rb'<!doctype html>\s<html lang="en" id="visado-review">',
     TABLE_LIST: rb"(tables/[a-z0-9-]+\.csv\n?)*\Z",
 }
+
+# The archive's copy shows whether a file was edited. But 0.1.0 put its report in pytest-html's page, and the
+# copy of the operating points lacks `fitted_on`.
+UNLIKE_COPY = ("report.html", "operating_points.toml")
 
 Checksums = dict[str, str]  # By the name of a file within its run.
 
@@ -74,9 +78,8 @@ def _recognised(place: Callable[[str], Path]) -> Checksums:
     if archived := _archived(place(ARCHIVE)):
         signed.append(ARCHIVE)
     found = {name: digest for name in signed if (digest := checksum(place(name)))}
-    # The archive's copy shows whether a file was edited. But 0.1.0 put its report in pytest-html's page.
     copies = signed + [name for name in archived if name.startswith("tables/")]
-    return found | {name: archived[name] for name in copies if name in archived and name != "report.html"}
+    return found | {name: archived[name] for name in copies if name in archived and name not in UNLIKE_COPY}
 
 
 def _archived(path: Path) -> Checksums:
