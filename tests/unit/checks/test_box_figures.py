@@ -18,7 +18,7 @@ from visado.datasets.cases import TrueBoxes
 from visado.images.perturbations import perturb
 from visado.stats.box_metrics import AREAS, BOX_METRICS, MatchedBoxes
 from visado.stats.estimate import Sampling
-from visado.tasks.detection.box_matches import match_boxes
+from visado.tasks.detection.box_matches import Matcher
 from visado.tasks.detection.detections import Detections
 from visado.tasks.detection.moving import moved_boxes
 
@@ -48,11 +48,8 @@ def hits_and_scores(true, found):
 def matched(true, found, **keys):
     truth = TrueBoxes(*true[:, :2].T.astype(int), corners(true), true[:, 6] > 0, relative=False)
     listed = Detections(12, *found[:, :2].T.astype(np.int32), found[:, 6], corners(found))
-
-    def within(areas):
-        return match_boxes(listed, truth, 3, 100, areas)
-
-    matches = within((0, 1e10))
+    within = Matcher(listed, truth, 3, 100).matches
+    matches = within()
     return MatchedBoxes(12, matches, within, matches, sampling=Sampling(), **keys)
 
 

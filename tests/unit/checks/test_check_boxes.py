@@ -54,13 +54,13 @@ def as_coco(true, images):
     }
 
 
-def by_pycocotools(true, found, images=12, most=300):
+def by_pycocotools(true, found, images=12, most=300, areas=(0, 1e10)):
     """Precision by class, IoU threshold and recall."""
     labelled = COCO()
     labelled.dataset = as_coco(true, images)
     labelled.createIndex()
     evaluator = COCOeval(labelled, labelled.loadRes(found[:, [0, 2, 3, 4, 5, 6, 1]]), "bbox")
-    evaluator.params.maxDets, evaluator.params.areaRng = [most], [[0, 1e10]]
+    evaluator.params.maxDets, evaluator.params.areaRng = [most], [list(areas)]
     evaluator.evaluate()
     evaluator.accumulate()
     precision = evaluator.eval["precision"][..., 0, 0].transpose(2, 0, 1)
@@ -71,11 +71,12 @@ def corners(rows):
     return np.column_stack([rows[:, 2:4], rows[:, 2:4] + rows[:, 4:6]])
 
 
-def by_visado(true, found, weights):
+def by_visado(true, found, weights, most=300, areas=(0, 1e10)):
     truth = TrueBoxes(*true[:, :2].T.astype(int), corners(true), true[:, 6] > 0, relative=False)
     detections = Detections(len(weights), *found[:, :2].T.astype(np.int32), found[:, 6], corners(found))
     return [
-        average_precision.precision(own, weights) for own in box_matches.match_boxes(detections, truth, 3)
+        average_precision.precision(own, weights)
+        for own in box_matches.Matcher(detections, truth, 3, most).matches(areas)
     ]
 
 
@@ -105,10 +106,29 @@ def add_boxes(project, name, true, found, images=12):
 
 @pytest.mark.parametrize(("seed", "at_once"), [(0, 100_000), (1, 7), (2, 1)])
 def test_precision_is_that_of_pycocotools_however_the_images_are_batched(seed, at_once, monkeypatch):
-    monkeypatch.setattr(box_matches, "BOXES_AT_ONCE", at_once)
+    monkeypatch.setattr(box_matches, "PAIRS_AT_ONCE", at_once)
     true, found = synthetic(seed)
     assert true[:, 6].any()
     np.testing.assert_allclose(by_visado(true, found, np.ones(12, int)), by_pycocotools(true, found))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_crowded_boxes_with_tied_overlaps_are_matched_as_by_pycocotools(seed):
+    """On a coarse grid, many boxes contend for one, and overlaps fall exactly on the thresholds."""
+    random, most, areas = (
+        np.random.default_rng(seed),
+        [300, 5][seed % 2],
+        [(0, 1e10), (16, 20), (0, 12)][seed % 3],
+    )
+
+    def rows(count, last):
+        grid = random.integers([0, 0, 0, 0, 3, 3], [3, 2, 3, 3, 6, 6], (count, 6))
+        return np.column_stack([grid, last])[np.argsort(grid[:, 0])].astype(float)
+
+    true, found = rows(60, random.random(60) < 0.1), rows(150, random.integers(1, 9, 150) / 10)
+    np.testing.assert_allclose(
+        by_visado(true, found, np.ones(12, int), most, areas), by_pycocotools(true, found, 12, most, areas)
+    )
 
 
 def test_a_bootstrap_weight_is_that_many_copies_of_the_image():

@@ -30,7 +30,7 @@ def load_json(path: Path) -> Any:
     with open_text(path, MAX_COCO_MB) as text:
         source = text.read()
     try:
-        return json.loads(source, object_hook=_without_masks)
+        return json.loads(source, object_hook=_without_masks if '"segmentation"' in source else None)
     except (ValueError, RecursionError) as error:
         raise DataError(f"{path} is not one whole JSON document: {error}.") from None
 

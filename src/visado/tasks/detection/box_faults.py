@@ -8,7 +8,7 @@ import numpy as np
 from visado.datasets.cases import TrueBoxes
 from visado.exhibits import display
 from visado.exhibits.parts import Table
-from visado.tasks.detection.box_matches import pairings
+from visado.tasks.detection.box_matches import Matcher
 from visado.tasks.detection.detections import Detections
 
 FOUND, TIGHT = 0, 5  # Among COCO's IoU thresholds: 0.5 and 0.75.
@@ -19,12 +19,13 @@ class BoxFaults:
         """`accepted` is a mask of the detections, and `sought` one of the classes. `true` is in pixels."""
         self.found, self.accepted, self.true, self.sought = found, accepted, true, sought
         self.missed = sought[true.label] & ~true.crowd
-        self.false, self.loose = np.zeros((2, len(accepted)), bool)
-        rows = np.flatnonzero(accepted)
-        for own, partners, ignored in pairings(found.where(accepted), true, len(sought)):
-            self.missed[partners[FOUND][partners[FOUND] >= 0]] = False
-            self.false[rows[own]] = (partners[FOUND] < 0) & ~ignored[FOUND]
-            self.loose[rows[own]] = (partners[FOUND] >= 0) & (partners[TIGHT] < 0) & ~ignored[FOUND]
+        self.false, self.loose = accepted.copy(), np.zeros_like(accepted)
+        matcher = Matcher(found.where(accepted), true, len(sought), None)
+        partner, tight = matcher.partners(~true.crowd).T[[FOUND, TIGHT]]
+        rows = np.flatnonzero(accepted)[matcher.contenders][partner >= 0]
+        partner, tight = partner[partner >= 0], tight[partner >= 0]
+        self.missed[partner] = self.false[rows] = False
+        self.loose[rows] = (tight < 0) & ~true.crowd[partner]
 
     @cached_property
     def counts(self) -> np.ndarray:

@@ -1,15 +1,31 @@
 """A detector's stored predictions as COCO results, whose ids are those of the dataset's COCO file."""
 
+import gc
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 
-from visado.datasets.boxes.coco import corners_of, load_json, seems_to_be
+from visado.datasets.boxes.coco import Record, corners_of, load_json, seems_to_be
 from visado.datasets.cases import Cases
 from visado.datasets.predictions import UNUSED_ROWS, Rows
 from visado.errors import DataError, some
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """JSON makes no cycles, and the search for them in a million new objects costs more than the parsing."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_without_collecting()
 def read_results(path: Path, cases: Cases) -> tuple[Rows, np.ndarray]:
     """Rows of the score and the corners, and the class of each."""
     records = load_json(path)
@@ -19,22 +35,15 @@ def read_results(path: Path, cases: Cases) -> tuple[Rows, np.ndarray]:
         raise DataError(
             f"{path}: the ids in COCO results are those of an annotation file. Name that file under `boxes`."
         )
-    case, label = np.empty((2, len(records)), np.int32)
-    numbers = np.empty((len(records), 5))
-    for at, record in enumerate(records):
-        where, score = f"{path}, result {at + 1}", record.get("score")
-        image, category = str(record.get("image_id")), str(record.get("category_id"))
-        if image not in ids.cases:
-            raise DataError(f"{where}: the file under `boxes` has no image with the id {image}.")
-        if (position := ids.labels.get(category)) is None:
-            known = some(key for key, own in ids.labels.items() if own is not None)
-            raise DataError(
-                f"{where}: the category_id {category} is none of the model's classes. In the file under "
-                f"`boxes` those have the ids {known}."
-            )
-        if not isinstance(score, int | float) or not 0 <= score <= 1:
-            raise DataError(f"{where}: `score` must be a number from 0 to 1.")
-        case[at], label[at], numbers[at] = ids.cases[image], position, (score, *corners_of(record, where))
+    known = some(key for key, own in ids.labels.items() if own is not None)
+    case = _looked_up(
+        path, records, "image_id", ids.cases, "the file under `boxes` has no image with the id {}."
+    )
+    unknown = (
+        "the category_id {} is none of the model's classes. In the file under `boxes` those have the ids "
+    )
+    label = _looked_up(path, records, "category_id", ids.labels, f"{unknown}{known}.")
+    numbers = np.column_stack([_scores(path, records), _corners(path, records)])
     absent = np.setdiff1d(np.arange(len(cases)), case)
     if len(absent) and not ids.complete_results:
         raise DataError(
@@ -45,3 +54,31 @@ def read_results(path: Path, cases: Cases) -> tuple[Rows, np.ndarray]:
     cases.note("images with no stored result, stated to have no detection", len(absent))
     cases.note(UNUSED_ROWS, int((case < 0).sum()))
     return Rows(path, np.arange(1, len(records) + 1), case, numbers, "result"), label
+
+
+def _looked_up(
+    path: Path, records: list[Record], key: str, positions: Mapping[str, int | None], fault: str
+) -> np.ndarray:
+    found = [positions.get(str(record.get(key))) for record in records]
+    if None in found:
+        at = found.index(None)
+        raise DataError(f"{path}, result {at + 1}: {fault.replace('{}', str(records[at].get(key)), 1)}")
+    return np.array(found, np.int32)
+
+
+def _scores(path: Path, records: list[Record]) -> list[float]:
+    scores = [record.get("score", "") for record in records]
+    for at, score in enumerate(scores):
+        if not isinstance(score, (float, int)) or not 0 <= score <= 1:
+            raise DataError(f"{path}, result {at + 1}: `score` must be a number from 0 to 1.")
+    return scores
+
+
+def _corners(path: Path, records: list[Record]) -> np.ndarray:
+    """All at once, or else one by one, which names the result at fault."""
+    with suppress(TypeError, ValueError, OverflowError), np.errstate(all="ignore"):
+        boxes = np.array([record.get("bbox") for record in records], float)
+        if boxes.shape[1:] == (4,) and np.isfinite(boxes).all():
+            return np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])
+    corners = [corners_of(record, f"{path}, result {at}") for at, record in enumerate(records, 1)]
+    return np.reshape(corners, (-1, 4))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from visado.plan.rule_spec import USUAL_TAU
 from visado.stats.box_metrics import AT_RULE, BOX_METRICS, MatchedBoxes
 from visado.tasks.detection import box_exhibits
 from visado.tasks.detection.box_faults import BoxFaults
-from visado.tasks.detection.box_matches import in_pixels, match_boxes
+from visado.tasks.detection.box_matches import Matcher, in_pixels
 from visado.tasks.detection.cuts import CUT_MARGIN, ENOUGH_DETECTIONS
 from visado.tasks.detection.detections import Detections
 from visado.tasks.detection.long_list import with_long_list
@@ -23,7 +23,7 @@ from visado.tasks.detection.moving import moved_boxes
 from visado.tasks.question import Answers, Material
 from visado.tasks.ranked_question import USUAL_MIN_SCORE, RankedQuestion, Ranking
 
-METHOD = "Average precision is COCO's, over the classes that have a true box, and hotcoco matches the boxes."
+METHOD = "Average precision is COCO's, over the classes that have a true box."
 
 
 def detections_of(material: Material) -> Detections:
@@ -74,13 +74,13 @@ class Placed(Answers[MatchedBoxes]):
         cases, classes = np.flatnonzero(units), self.material.model.classes
         found = self._ranked if units.all() else self._ranked.of(cases)
         true = replace(self._true, crowd=crowd).of(cases)
-        match = partial(match_boxes, found, true, len(classes), self._ranking.most)
-        matches, kept = match(), None if self.tau is None else self._found.where(self._kept()).of(cases)
+        matcher = Matcher(found, true, len(classes), self._ranking.most)
+        kept = None if self.tau is None else self._found.where(self._kept()).of(cases)
         return MatchedBoxes(
             len(cases),
-            matches,
-            within=match,
-            kept=None if kept is None else match_boxes(kept, true, len(classes), max(len(kept.case), 1)),
+            matcher.matches(),
+            within=matcher.matches,
+            kept=None if kept is None else Matcher(kept, true, len(classes), None).matches(),
             ignored=np.flatnonzero(~self._is_counted).tolist(),
             false_boxes=self._ranking.false_boxes,
             sampling=self.material.sampling.select(units),
