@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+MOST_NAMED = 200  # Images in one message: enough to mend them all in one round.
+
 
 class VisadoError(Exception):
     """The message is for the terminal and may name files. `public` is what a report may print."""

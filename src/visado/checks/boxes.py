@@ -9,7 +9,7 @@ from visado.checks.check import About, Slice
 from visado.checks.common import asking
 from visado.checks.common.ranked import PLACING, placed, require_boxes
 from visado.checks.common.slicing import SlicedCheck
-from visado.errors import some
+from visado.errors import choose_from
 from visado.evidence.store import Store, derived
 from visado.inference.passes import Source
 from visado.plan.fields import Count, Fraction, Number
@@ -42,8 +42,7 @@ class BoxesCheck(SlicedCheck):
         require_boxes("this check", plan, self.dataset)
         self.validate_by(plan)
         if self.rule is None and (needing := [name for name in self.limited if name in AT_RULE]):
-            rules = some(plan.rules) or "(none is declared)"
-            raise ValueError(f"{needing[0]} needs the thresholds of a `rule`; choose from: {rules}")
+            raise ValueError(f"{needing[0]} needs the thresholds of a `rule`; {choose_from(plan.rules)}")
 
     def takes_rule(self, plan: Plan) -> bool:
         return self.report_only or not set(self.limited).isdisjoint(AT_RULE)

@@ -17,11 +17,10 @@ from visado.datasets.files import (
 )
 from visado.datasets.sheets import Sheet, at_rows, naming
 from visado.datasets.spelling import Vocabulary, trim
-from visado.errors import DataError, some
+from visado.errors import MOST_NAMED, DataError, some
 from visado.plan.data_yaml import read_split
 from visado.plan.dataset_spec import Dataset
 
-MAX_NAMED = 200
 MAX_VALUE = 200  # Characters in a label, a group or a value to split by.
 
 _ROUNDED = re.compile(r"\d([.,]\d+)?e\+\d\d", re.IGNORECASE)
@@ -185,7 +184,7 @@ def find_excluded(name: str, listing: Listing, exclude: dict[str, str]) -> dict[
     found = {key: index.find(key) for key in exclude}
     where = f"datasets.{name}.exclude"
     if absent := [key for key, positions in found.items() if not positions]:
-        raise DataError(f"{where} names {some(absent, MAX_NAMED)}, which {listing.source} does not list.")
+        raise DataError(f"{where} names {some(absent, MOST_NAMED)}, which {listing.source} does not list.")
     for key, positions in found.items():
         if len(fitting := {id_key(listing.ids[at]) for at in positions}) > 1:
             raise DataError(f"{where}: {key!r} could be any of {some(sorted(fitting))}. Give the whole id.")
@@ -251,7 +250,7 @@ def _find_files(listing: Listing, folder: Path, names: list[str]) -> list[str]:
             found = [name for name in found if trim(name) == id_key(image)] or found
         if not found:
             missing.append(f"{image} (row {listing.rows[at]})")
-        elif len(found) > 1 and len(doubled) == MAX_NAMED:
+        elif len(found) > 1 and len(doubled) == MOST_NAMED:
             break
         elif len(found) > 1:
             doubled.append(f"{image} (row {listing.rows[at]}: {some(found, 3)})")
@@ -261,7 +260,7 @@ def _find_files(listing: Listing, folder: Path, names: list[str]) -> list[str]:
         sample = f"Its files have names like {names[0]}." if names else "It holds no image."
         faults.append(
             f"{folder} lacks {len(missing)} of the {len(listing.ids)} images in {listing.source}: "
-            f"{some(missing, MAX_NAMED)}. {sample} Restore them, or list them under `exclude`."
+            f"{some(missing, MOST_NAMED)}. {sample} Restore them, or list them under `exclude`."
         )
     if doubled:
         faults.append(
@@ -277,6 +276,6 @@ def _find_files(listing: Listing, folder: Path, names: list[str]) -> list[str]:
 def _check_supported(folder: Path, files: list[str]) -> None:
     if unsupported := [name for name in files if not is_supported(name)]:
         raise DataError(
-            f"{folder} holds files of a kind that is not read: {some(unsupported, MAX_NAMED)}. "
+            f"{folder} holds files of a kind that is not read: {some(unsupported, MOST_NAMED)}. "
             f"Convert or rename them ({' '.join(IMAGE_SUFFIXES)}), or list them under `exclude`."
         )

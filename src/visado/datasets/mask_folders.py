@@ -9,9 +9,9 @@ import numpy as np
 
 from visado.datasets.cases import Cases, TrueMasks
 from visado.datasets.files import Index, digest_of, id_key, list_files, may_be_picture, split_suffix
-from visado.datasets.listing import MAX_NAMED, Listing
+from visado.datasets.listing import Listing
 from visado.datasets.spelling import Vocabulary
-from visado.errors import DataError, some
+from visado.errors import MOST_NAMED, DataError, some
 from visado.plan.dataset_spec import Dataset
 from visado.plan.model_spec import NOT_SUPPORTED
 
@@ -29,7 +29,7 @@ def with_masks(name: str, dataset: Dataset, listing: Listing, cases: Cases) -> C
     if spare and not listing.is_table:
         raise DataError(
             f"datasets.{name}: {len(spare)} masks in {dataset.masks} have no image: "
-            f"{some(spare, MAX_NAMED)}. Restore the images, or list the ids to judge in a `labels` table."
+            f"{some(spare, MOST_NAMED)}. Restore the images, or list the ids to judge in a `labels` table."
         )
     cases.note("masks in the folder that the dataset does not list", len(spare))
     return replace(cases, masks=TrueMasks([digest_of(path) if path else "" for path in paths], paths))
@@ -53,7 +53,7 @@ def find_masks(
         sample = f"Its files have names like {names[0]}." if names else "It holds no image."
         raise DataError(
             f"{folder} has no mask for {len(missing)} of the {len(images)} images: "
-            f"{some(missing, MAX_NAMED)}. {sample} An image with nothing to mark needs an empty mask. "
+            f"{some(missing, MOST_NAMED)}. {sample} An image with nothing to mark needs an empty mask. "
             f"{hint}".strip()
         )
     if doubled := [at for at in wanted if len(found[at]) > 1]:

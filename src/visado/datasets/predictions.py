@@ -14,7 +14,7 @@ from visado.datasets.grids import GridLimits
 from visado.datasets.listing import check_header
 from visado.datasets.sheets import Sheet, Texts
 from visado.datasets.spelling import Vocabulary, as_number, fold_header
-from visado.errors import DataError, some
+from visado.errors import MOST_NAMED, DataError, some
 from visado.plan.class_names import shared_name
 
 LIMITS = GridLimits(20_000_000, 200_000_000, 2_000)
@@ -154,7 +154,7 @@ class PredictionTable:
             sample = f"Its first column has ids like {ids.values[1]}. " if len(ids.values) > 1 else ""
             raise DataError(
                 f"{path} has no row for {len(absent)} of the {len(cases)} images: "
-                f"{some((cases.ids[at] for at in absent), 200)}. {sample}{hint}".strip()
+                f"{some((cases.ids[at] for at in absent), MOST_NAMED)}. {sample}{hint}".strip()
             )
         for name, case in zip(ids.values, case_of.tolist(), strict=True):
             if cases.paths and case >= 0 and ("/" in name or "\\" in name):

@@ -10,7 +10,7 @@ import onnx
 from visado.diagnosis.hybrids import varying
 from visado.models.scratch import ScratchGraph
 
-LENGTH = 251  # A prime, so that no axis of a tensor lines up with it.
+SUMS = 251  # A prime, so that no axis of a tensor lines up with it.
 
 Sketches = dict[str, tuple[int, np.ndarray]]  # By tensor: its size, and a row of LENGTH for each image.
 
@@ -59,7 +59,7 @@ def _sketch(values: object) -> tuple[int, np.ndarray] | None:
     if not isinstance(values, np.ndarray) or values.dtype.kind != "f" or not np.isfinite(values).all():
         return None
     signed = values.ravel() * _signs(values.size)
-    return values.size, np.pad(signed, (0, -values.size % LENGTH)).reshape(-1, LENGTH).sum(0, dtype=float)
+    return values.size, np.pad(signed, (0, -values.size % SUMS)).reshape(-1, SUMS).sum(0, dtype=float)
 
 
 @lru_cache(maxsize=32)

@@ -108,7 +108,7 @@ def model_table(flags: ModelFlags, infos: Sequence[ModelInfo], missing: Missing)
     """For the first of `infos`. The others are its twins, and say what its own metadata has lost."""
     from visado.drafting.signature import evident_keys
     from visado.models.metadata import require_supported
-    from visado.plan.model_spec import NOT_SUPPORTED, ModelSpec, Output, TaskName
+    from visado.plan.model_spec import NOT_SUPPORTED, Layout, ModelSpec, TaskName
     from visado.tasks.registry import task_for
 
     if not flags.fields:
@@ -130,8 +130,8 @@ def model_table(flags: ModelFlags, infos: Sequence[ModelInfo], missing: Missing)
         pairs = (field.rpartition("=") for field in flags.fields)
         table |= {"output": "detections", "fields": {name: columns.split(",") for name, _, columns in pairs}}
     table |= flags.given("task", "output", "output_name", "classes", "cuts", "ignore")
-    if flags.output is not None and flags.output not in get_args(Output):
-        raise PlanError(f"--output: {unknown('layout', flags.output, get_args(Output))}")
+    if flags.output is not None and flags.output not in get_args(Layout):
+        raise PlanError(f"--output: {unknown('layout', flags.output, get_args(Layout))}")
     if flags.task is not None and flags.task not in get_args(TaskName):
         raise PlanError(f"--task: {unknown('task', flags.task, get_args(TaskName))}. {NOT_SUPPORTED}")
     task = task_for(table["output"], table.get("task"))

@@ -21,7 +21,7 @@ from visado.plan.schema import Plan
 from visado.tasks.registry import task_for, task_of
 from visado.verdict.early import EarlyEnd
 
-MOST_CLASSES = 2000  # More than LVIS has.
+ROOM_FOR_CLASSES = 2000  # More than LVIS has.
 MIN_OVERLAP = 0.9  # What is left when every box grows by 5% a side.
 
 
@@ -84,7 +84,7 @@ def comparison_plan(
 
 def drop_unseen_classes(document: dict[str, Any], plan: Plan, cache: Path) -> None:
     """Where no name or shape counts the classes, keep those up to the highest that a model gives."""
-    if plan.model.classes[MOST_CLASSES - 1 :] != (f"class {MOST_CLASSES - 1}",):
+    if plan.model.classes[ROOM_FOR_CLASSES - 1 :] != (f"class {ROOM_FOR_CLASSES - 1}",):
         return
     keep_all = {"min_score": 0}  # A model's lowest rows must name a class too.
     old = plan.references["old"].model_copy(update=keep_all)
@@ -133,5 +133,5 @@ def _class_count(model: dict[str, Any], output_name: str | None, infos: Sequence
             {port.name: port.shape for port in info.outputs if output_name in (None, port.name)}
         )
         if count != 0:
-            return count or MOST_CLASSES
+            return count or ROOM_FOR_CLASSES
     return 0

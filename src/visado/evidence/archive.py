@@ -20,7 +20,7 @@ from visado.exhibits.parts import Picture
 ARCHIVE_FORMAT = 3
 MANIFEST = "manifest.json"
 MAX_UNPACKED_BYTES = 4_000_000_000
-MAX_FILES = 100_000
+MAX_MEMBERS = 100_000
 
 Pictures = Mapping[str, Sequence[Picture]]
 PICTURES = TypeAdapter(dict[str, list[Picture]])
@@ -56,9 +56,9 @@ class Archive:
                 f"{path} is not an evidence archive ({error}); give reports/evidence.zip"
             ) from None
         self._members = [member for member in self._zip.infolist() if not member.is_dir()]
-        if len(self._members) > MAX_FILES or sum(m.file_size for m in self._members) > MAX_UNPACKED_BYTES:
+        if len(self._members) > MAX_MEMBERS or sum(m.file_size for m in self._members) > MAX_UNPACKED_BYTES:
             raise VisadoError(
-                f"{path} unpacks to more than {MAX_UNPACKED_BYTES // 10**9} GB or {MAX_FILES} files"
+                f"{path} unpacks to more than {MAX_UNPACKED_BYTES // 10**9} GB or {MAX_MEMBERS} files"
             )
         try:
             self.manifest = json.loads(self.read(MANIFEST))

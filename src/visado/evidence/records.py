@@ -190,3 +190,16 @@ class Evidence(Record):
     lock: LockStatus | None = None  # None where the plan has no lock.
     history: History | None = None
     provenance: Provenance | None = None
+
+    @property
+    def entries(self) -> list[Result]:
+        """Those that are judged, and those that are left out."""
+        return [*self.gates, *self.left_out]
+
+    @property
+    def models(self) -> list[ModelFile]:
+        return self.provenance.models if self.provenance else []
+
+    @property
+    def candidate(self) -> ModelFile | None:
+        return next((model for model in self.models if model.role == "candidate"), None)

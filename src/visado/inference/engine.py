@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, TextIO, TypeVar
 from threadpoolctl import threadpool_limits
 
 from visado.digests import recalled
-from visado.errors import DataError, ModelError
+from visado.errors import MOST_NAMED, DataError, ModelError
 from visado.images.decoding import read_hashed
 from visado.images.depth import DepthUnknown
 from visado.inference.budget import room_for_file
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-MOST_NAMED = 200
 LOOK_AHEAD = 8  # Images per thread, so that one slow image does not idle the other cores.
 
 

@@ -20,7 +20,7 @@ from visado.models.endings import endings
 from visado.models.formats import format_of
 from visado.models.runtimes import Port, cannot
 from visado.plan.functions import file_of
-from visado.plan.model_spec import NOT_SUPPORTED, ModelSpec, Output, Preprocess
+from visado.plan.model_spec import NOT_SUPPORTED, Layout, ModelSpec, Preprocess
 from visado.tasks.raw import Ending
 
 ONNX_MESSAGES = "onnx.onnx_ml_pb2"
@@ -34,7 +34,7 @@ class ModelInfo:
     outputs: tuple[Port, ...]  # Empty where only running the model tells.
     opset: int | None = None
     classes: tuple[str, ...] = ()
-    output: Output | None = None
+    output: Layout | None = None
     box_units: Literal["fraction"] | None = (
         None  # Set where the exporter departs from the layout's own units.
     )
@@ -254,7 +254,7 @@ def _size(sides: object) -> tuple[int, int] | None:
     return None
 
 
-def _layout(tags: Mapping[str, Any], first: Port, classes: int) -> Output | None:
+def _layout(tags: Mapping[str, Any], first: Port, classes: int) -> Layout | None:
     if tags.get("author") != "Ultralytics":
         return None
     match tags:

@@ -13,7 +13,7 @@ from visado.plan.functions import Function, ModelLocation, function_name
 
 NOT_SUPPORTED = "Instance masks, pose and oriented boxes are not supported."
 
-Output = Literal[
+Layout = Literal[
     "yolo-end2end",
     "yolo-v8",
     "yolo-v5",
@@ -105,7 +105,7 @@ class ModelSpec(Section):
     """An .onnx, .ort, .tflite or .pt2 file, or "file.py:name". Left out when datasets bring predictions."""
     task: Annotated[TaskName, BeforeValidator(_supported)] | None = None
     """What the model is for. Default: what `output` says."""
-    output: Output | None = None
+    output: Layout | None = None
     """The layout of the output. Default: what the file's metadata says."""
     output_name: str | None = None
     """Which output to read, where several would fit."""
@@ -172,11 +172,6 @@ class ModelSpec(Section):
         """The keys about boxes that are set. An archived plan spells out every default, so those are not."""
         keys = ("min_score", "iou", "box_format", "box_units")
         return [key for key in keys if getattr(self, key) != ModelSpec.model_fields[key].default]
-
-    @property
-    def idle_keys(self) -> list[str]:
-        """A classifier's plan has always been allowed these, so they are reported and not refused."""
-        return self.box_keys if self.output in ("logits", "probabilities") else []
 
     @property
     def needs_nms(self) -> bool:

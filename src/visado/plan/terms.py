@@ -10,11 +10,11 @@ from visado.plan.gate import Gate
 from visado.plan.load import Document, parse_section, parse_without_gates
 from visado.plan.schema import Plan
 
-Key = tuple[str, ...]  # Such as ("datasets", "test", "role").
+KeyPath = tuple[str, ...]  # Such as ("datasets", "test", "role").
 
 MOST_QUOTED = 80  # Characters of a key's value.
 ANY = "*"
-HARMLESS: tuple[Key, ...] = (
+HARMLESS: tuple[KeyPath, ...] = (
     # Words for people.
     ("visado", "title"),
     ("evidence",),
@@ -31,12 +31,12 @@ HARMLESS: tuple[Key, ...] = (
 NAMED_TABLES = ("references", "datasets", "rules", "gates")
 
 
-def terms(plan: Plan) -> dict[Key, Any]:
+def terms(plan: Plan) -> dict[KeyPath, Any]:
     """With defaults spelled out, and without the keys that have no value. A path counts only as given."""
     return {key: value for key, value in _keys(plan) if not any(_is_under(key, x) for x in HARMLESS)}
 
 
-def archived_terms(archived: Document, today: Plan) -> dict[Key, Any]:
+def archived_terms(archived: Document, today: Plan) -> dict[KeyPath, Any]:
     """Parsed again, so that a key that is newer than the archive has its default."""
     plan, gates = parse_without_gates(archived), {}
     for name, table in archived["gates"].items():
@@ -47,7 +47,7 @@ def archived_terms(archived: Document, today: Plan) -> dict[Key, Any]:
     return terms(plan.model_copy(update={"gates": gates}))
 
 
-def changed(key: Key, old: Any, new: Any) -> str:
+def changed(key: KeyPath, old: Any, new: Any) -> str:
     return f"{'.'.join(key)} was changed from {_quoted(old)} to {_quoted(new)}."
 
 
@@ -56,7 +56,7 @@ def _quoted(value: Any) -> str:
     return text if len(text) <= MOST_QUOTED else f"{text[:MOST_QUOTED]}…"
 
 
-def _keys(plan: Plan) -> Iterator[tuple[Key, Any]]:
+def _keys(plan: Plan) -> Iterator[tuple[KeyPath, Any]]:
     for table, content in plan:
         for name, section in content.items() if table in NAMED_TABLES else [(None, content)]:
             place = (table,) if name is None else (table, name)
@@ -67,5 +67,5 @@ def _keys(plan: Plan) -> Iterator[tuple[Key, Any]]:
                 yield place, section
 
 
-def _is_under(key: Key, pattern: Key) -> bool:
+def _is_under(key: KeyPath, pattern: KeyPath) -> bool:
     return len(key) >= len(pattern) and all(p in (k, ANY) for k, p in zip(key, pattern, strict=False))

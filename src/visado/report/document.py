@@ -63,10 +63,9 @@ def _css_text(text: str) -> str:
 
 def _values(evidence: Evidence, pictures: Mapping[str, Sequence[Picture]]) -> dict[str, Any]:
     results: dict[str, list[Result]] = {experiment.gate: [] for experiment in evidence.experiments}
-    for result in [*evidence.gates, *evidence.left_out]:
+    for result in evidence.entries:
         results.setdefault(result.gate, []).append(result)
     ranked = selection.worst_first(evidence.gates)
-    models = evidence.provenance.models if evidence.provenance else []
     charts = count(1)
     shortfalls = [result for result in ranked if result.status != "PASS"]
     lead_charts, details = selection.each_once(evidence.experiments)
@@ -90,7 +89,7 @@ def _values(evidence: Evidence, pictures: Mapping[str, Sequence[Picture]]) -> di
         "fate": words.fate(evidence),
         "label": lambda figure: label_of(figure, evidence.glossary),
         "css_text": _css_text,
-        "candidate": next((model for model in models if model.role == "candidate"), None),
+        "candidate": evidence.candidate,
         "confidence": words.levels(evidence),
         "pictures": pictures,
         "shown_pictures": selection.pictures_that_fit(pictures),

@@ -64,9 +64,8 @@ def markdown_text(text: str, length: int = 600) -> str:
 
 
 def _model_line(evidence: Evidence) -> str:
-    for model in evidence.provenance.models if evidence.provenance else []:
-        if model.role == "candidate":
-            return f"Model: {markdown_text(model.name)}, SHA-256 {markdown_text(model.sha256)}"
+    if model := evidence.candidate:
+        return f"Model: {markdown_text(model.name)}, SHA-256 {markdown_text(model.sha256)}"
     stored = any(flow.source == "stored predictions" for flow in evidence.datasets)
     return words.NO_MODEL + (": the figures come from stored predictions." if stored else ".")
 
@@ -95,7 +94,7 @@ def _snippet(cause: Cause) -> str:
 
 
 def _gate_table(evidence: Evidence) -> str:
-    shown, rest = selection.entries([*evidence.gates, *evidence.left_out], SUMMARY_ENTRIES)
+    shown, rest = selection.entries(evidence.entries, SUMMARY_ENTRIES)
     if not shown:
         return ""
     value = f"Value ({words.levels(evidence)} interval)"

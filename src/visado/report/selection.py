@@ -41,13 +41,13 @@ def entries(results: Sequence[Result], most: int) -> tuple[Sequence[Result], Seq
     return ranked[:most], ranked[most:]
 
 
-def tally(results: Iterable[Result]) -> dict[str, int]:
+def by_status(results: Iterable[Result]) -> dict[str, int]:
     counts = Counter(words.outcome(result) for result in results)
     return {status: counts[status] for status in _ORDER if counts[status]}
 
 
 def tally_text(results: Iterable[Result]) -> str:
-    return ", ".join(f"{amount:,} {status}" for status, amount in tally(results).items())
+    return ", ".join(f"{amount:,} {status}" for status, amount in by_status(results).items())
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Excerpt:
         if len(self.columns) > 3 or len(self.rows) > 15:
             return False
         columns = zip(self.columns, *self.rows, strict=False)
-        return sum(max(len("".join(words.cell(value))) for value in column) for column in columns) <= 56
+        return sum(max(len("".join(words.cell_text(value))) for value in column) for column in columns) <= 56
 
 
 def excerpt(table: Table) -> Excerpt:
@@ -119,7 +119,7 @@ def shades(row: Sequence[Cell]) -> list[int]:
     return [min(5, 1 + int(5 * value / total)) if value > 0 else 0 for value in counts[:MATRIX]]
 
 
-def worst_errors(experiments: Iterable[Experiment]) -> list[tuple[list[str], Table]]:
+def tables_of_errors(experiments: Iterable[Experiment]) -> list[tuple[list[str], Table]]:
     """Each table of errors once, with the gates that share it: those on the same data and rule."""
     shared: dict[str, tuple[list[str], Table]] = {}
     for experiment in experiments:

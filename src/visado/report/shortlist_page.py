@@ -34,7 +34,7 @@ def terminal_lines(overall: Evidence) -> Iterator[str]:
 
 def _rows(table: Table, with_bounds: bool) -> list[list[str]]:
     shown = slice(None if with_bounds else 1)
-    body = ([" ".join(words.cell(cell)[shown]).strip() for cell in row] for row in table.rows)
+    body = ([" ".join(words.cell_text(cell)[shown]).strip() for cell in row] for row in table.rows)
     return [table.columns, *body]
 
 

@@ -49,15 +49,15 @@ def hashes(evidence: Evidence) -> str:
     """What ties a printed page to its run."""
     if (run := evidence.provenance) is None:
         return ""
-    models = (f"Model {model.sha256[:12]}" for model in run.models if model.role == "candidate")
+    models = [f"Model {evidence.candidate.sha256[:12]}"] if evidence.candidate else []
     return " · ".join([*models, f"Plan {run.plan_sha256[:12]}", moment(run.started)])
 
 
 def cases(flow: CaseFlow) -> str:
     """Groups are counted over the ungradable images too."""
     judged = flow.analysed + flow.ungradable
-    said = f"{judged:,} images of {judged + flow.unread:,}," if flow.unread else count(judged, "image")
-    said += "" if flow.groups is None else f" from {count(flow.groups, flow.group_noun)}"
+    said = f"{judged:,} images of {judged + flow.unread:,}," if flow.unread else counted(judged, "image")
+    said += "" if flow.groups is None else f" from {counted(flow.groups, flow.group_noun)}"
     return said.rstrip(",") + (f", with {flow.ungradable:,} ungradable" if flow.ungradable else "")
 
 
@@ -116,7 +116,7 @@ def clip(text: str, length: int) -> str:
     return f"{text[: length - tail - 1]}…{text[-tail:]}"
 
 
-def count(amount: int, noun: str, plural: str = "") -> str:
+def counted(amount: int, noun: str, plural: str = "") -> str:
     return f"{amount:,} {noun if amount == 1 else plural or noun + 's'}"
 
 
@@ -129,7 +129,7 @@ def exactly(value: float) -> str:
     return repr(value).removesuffix(".0")
 
 
-def cell(value: Cell) -> tuple[str, str]:
+def cell_text(value: Cell) -> tuple[str, str]:
     """A table cell's text, and its interval if it has one."""
     if isinstance(value, Interval):
         return number(value.estimate), bounds(value)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from visado.tasks.reviewing import Look, Outline
+from visado.tasks.reviewing import Outline, OutlineKind
 
 
 class Pen(NamedTuple):
@@ -18,7 +18,7 @@ class Pen(NamedTuple):
 
 
 # The colours stay apart for colour-blind readers. Later ones are drawn on top.
-PENS: dict[Look, Pen] = {
+PENS: dict[OutlineKind, Pen] = {
     "rejected": Pen((225, 225, 225), 1, True, "grey dashes", "rejected detection"),
     "true": Pen((0, 200, 140), 1, False, "green", "true box"),
     "accepted": Pen((86, 180, 233), 2, False, "blue", "accepted detection"),

@@ -50,7 +50,7 @@ class PlanFile(pytest.File):
                 yield node
 
 
-def assign(store: Store, entries: list[Entry]) -> Assigned:
+def assign_tests(store: Store, entries: list[Entry]) -> Assigned:
     assigned: Assigned = {}
     for entry in entries:
         gate = checks_of(store.plan)[entry.gate]

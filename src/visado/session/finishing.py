@@ -33,7 +33,7 @@ def finish(
 
         evidence.causes = diagnose(runner, evidence.gates)
     if previous is not None:
-        evidence.history = history.compare(previous, evidence, runner)
+        evidence.history = history.history_since(previous, evidence, runner)
     if plan.visado.show_images and not ledger.problems:
         from visado.session.thumbnails import add_thumbnails
 

@@ -11,7 +11,7 @@ from visado.evidence.store_files import INDEX, OBSERVATIONS
 from visado.plan.sides import figure_name, limit_on, stated_limits
 from visado.report.bundle import derived_files
 from visado.verdict.assemble import NOTHING_RELEASES
-from visado.verdict.messages import subject
+from visado.verdict.messages import entry_name
 from visado.verdict.statuses import doubted_status, worst_status
 from visado.versions import release, version_of
 
@@ -37,8 +37,7 @@ def integrity_faults(archive: Archive, stored: Evidence) -> Iterator[str]:
         content = archive.read(name) if name in archive.names else b""
         if content != text.encode() if drawn else text.encode() not in content:
             yield f"{name} does not show what verdict.json says"
-    models = stored.provenance.models if stored.provenance else []
-    if archive.manifest.get("models") != {model.role: model.files for model in models}:
+    if archive.manifest.get("models") != {model.role: model.files for model in stored.models}:
         yield "the manifest's models are not those that were judged"
 
 
@@ -50,13 +49,14 @@ def _is_drawn_alike(stored: Evidence) -> bool:
 
 
 def _statuses(stored: Evidence) -> Iterator[str]:
-    for result in [*stored.gates, *stored.left_out]:
+    for result in stored.entries:
         follows = doubted_status(result)
         if result.status != follows and (result.status, result.estimate) != ("INCOMPLETE", None):
-            yield f"verdict.json, {subject(result)}: it says {result.status}, but its bounds give {follows}"
+            said = f"it says {result.status}, but its bounds give {follows}"
+            yield f"verdict.json, {entry_name(result)}: {said}"
     for result in stored.left_out:
         if not result.is_left_out or result.estimate is not None:
-            yield f"verdict.json, {subject(result)}: it is left out, but its tau is not at floor"
+            yield f"verdict.json, {entry_name(result)}: it is left out, but its tau is not at floor"
     statuses = [result.status for result in stored.gates]
     for problem in stored.problems:
         statuses.append("INCONCLUSIVE" if problem == NOTHING_RELEASES else "INCOMPLETE")
@@ -67,7 +67,7 @@ def _statuses(stored: Evidence) -> Iterator[str]:
 def _limits(stored: Evidence, plan: dict[str, Any]) -> Iterator[str]:
     """Every limit of the plan has its entries, and they carry it unchanged."""
     entries: dict[tuple[str, str], list[Result]] = {}
-    for result in [*stored.gates, *stored.left_out]:
+    for result in stored.entries:
         entries.setdefault((result.gate, result.metric), []).append(result)
     checks = {name: gate["check"] for name, gate in plan["gates"].items()}
     if checks != {part.gate: part.check for part in stored.experiments}:
@@ -82,4 +82,4 @@ def _limits(stored: Evidence, plan: dict[str, Any]) -> Iterator[str]:
             for result in entries.get((name, figure), ()):
                 limits = [limit_on(gate[side], figure, result.slice) for side in ("min", "max")]
                 if [result.min, result.max, result.gate_on] != [*limits, gate_on] or limits == [None, None]:
-                    yield f"verdict.json, {subject(result)}: its limit is not that of plan.toml"
+                    yield f"verdict.json, {entry_name(result)}: its limit is not that of plan.toml"

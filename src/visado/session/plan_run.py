@@ -22,7 +22,7 @@ from visado.experiments.marks import mark_of
 from visado.inference.cache import Cache, make_cache_folder
 from visado.report.document import render_document, render_page
 from visado.report.exports import junit_xml
-from visado.session.collection import Experiments, PlanFile, assign, data_folders, entry_id
+from visado.session.collection import Experiments, PlanFile, assign_tests, data_folders, entry_id
 from visado.session.finishing import finish
 from visado.session.folder import UNFINISHED, write_whole
 from visado.session.locate import ABORTED, only_looks
@@ -158,7 +158,7 @@ class PlanRun:
         digests.keep_in(Cache(self._cache / "visado-digests.sqlite"))
         runner = open_runner(plan, self._cache, self._progress)
         runner.watch = partial(EarlyEnd, may_refuse=options.maxfail == 1)
-        self._assigned = assign(runner.store, required_entries(runner.store))
+        self._assigned = assign_tests(runner.store, required_entries(runner.store))
         self._previous = options.visado_previous and read_archive(
             start / options.visado_previous, "--visado-previous"
         )

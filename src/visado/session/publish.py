@@ -47,7 +47,7 @@ def run_files(runner: Runner, ledger: Ledger, evidence: Evidence) -> dict[str, C
         members["pictures.json"] = [PICTURES.dump_json(store.pictures)]
     measured = sorted((entry.key for entry in ledger.results), key=str)
     data = store_files(store, {"measured": measured, "errors": ledger.errors, "problems": ledger.problems})
-    models = {model.role: model.files for model in evidence.provenance.models} if evidence.provenance else {}
+    models = {model.role: model.files for model in evidence.models}
     outside = {"models": models, "images": store.known_digests}
 
     files: dict[str, Content] = {"private/cases.csv": _private_cases(store)}

@@ -23,7 +23,7 @@ from visado.verdict.early import sure_failures
 from visado.verdict.flow import case_flows
 from visado.verdict.judge import figure_in, judge
 from visado.verdict.ledger import Ledger
-from visado.verdict.messages import subject
+from visado.verdict.messages import entry_name
 from visado.versions import release
 
 TOLERANCE = 1e-7
@@ -37,7 +37,7 @@ class Reproduction:
 
     def __init__(self, archive: Archive, stored: Evidence) -> None:
         self._archive, self._stored = archive, stored
-        self._results = {result.key: result for result in [*stored.gates, *stored.left_out]}
+        self._results = {result.key: result for result in stored.entries}
         self.reproduced = 0  # Entries whose method is today's.
         self.as_recorded: list[str] = []  # Gates whose experiments are not visado's own.
         self.reassessed: list[str] = []  # What today's release judges otherwise.
@@ -107,7 +107,7 @@ class Reproduction:
         return ledger
 
     def _by_entry(self, today: Evidence, check_numbers: bool) -> Iterator[str]:
-        now = {result.key: result for result in [*today.gates, *today.left_out]}
+        now = {result.key: result for result in today.entries}
         for key in dict.fromkeys([*self._results, *now]):
             old, new = self._results.get(key), now.get(key)
             if key[0] in self.as_recorded:
@@ -120,7 +120,7 @@ class Reproduction:
                 if old.status == new.status:
                     continue
             self.reassessed.append(
-                f"{subject(old or now[key])} was {_outcome(old)}, and today is {_outcome(new)}"
+                f"{entry_name(old or now[key])} was {_outcome(old)}, and today is {_outcome(new)}"
             )
 
 

@@ -87,9 +87,8 @@ def _together(old: str, judged: Mapping[str, Evidence]) -> Evidence:
 def _table(old: str, judged: Mapping[str, Evidence]) -> Table:
     rows = []
     for name, evidence in judged.items():
-        models = evidence.provenance.models if evidence.provenance else []
         row: dict[str, Cell] = {"file": name, "verdict": evidence.verdict}
-        row["size MB"] = next((model.size_mb for model in models if model.role == "candidate"), "")
+        row["size MB"] = evidence.candidate.size_mb if evidence.candidate else ""
         found = {figure.metric: figure for part in evidence.experiments for figure in part.figures}
         rows.append(
             row | {title: display.cell(found[x]) if x in found else "" for x, title in FIGURES.items()}

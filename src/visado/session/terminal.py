@@ -11,6 +11,7 @@ from visado.evidence.records import Evidence
 from visado.evidence.runner import Runner
 from visado.exhibits.numbers import number
 from visado.exhibits.parts import Cell
+from visado.verdict.limitations import NO_MODEL_JUDGED
 
 MOST_CASES_NAMED = 5
 
@@ -47,7 +48,7 @@ def closing_lines(evidence: Evidence, runner: Runner, folder: Path) -> Iterator[
     if evidence.lock:
         yield evidence.lock.in_words
     if store.plan.model.path is None and not evidence.rests_on:
-        yield "No model file was judged: the verdict rests on stored predictions."
+        yield NO_MODEL_JUDGED
     if shown:
         yield f"Every error: {folder / 'private/review.html'}"
     yield f"Report: {folder / 'report.html'}"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from visado.errors import VisadoError
 from visado.evidence.archive import Archive
-from visado.evidence.records import Evidence, Provenance
+from visado.evidence.records import Evidence, ModelFile
 from visado.models.metadata import file_hashes
 from visado.session.integrity import integrity_faults
 from visado.session.reproduction import Reproduction
@@ -45,12 +45,11 @@ def verify_archive(path: Path, model: Path | None = None, report: Path | None = 
         ):
             checked.not_intact.append(f"{report} is not the archive's report.html")
     if model is not None:
-        checked.not_intact += _model_faults(stored.provenance, model)
+        checked.not_intact += _model_faults(stored.candidate, model)
     return checked
 
 
-def _model_faults(provenance: Provenance, model: Path) -> list[str]:
-    judged = next((entry for entry in provenance.models if entry.role == "candidate"), None)
+def _model_faults(judged: ModelFile | None, model: Path) -> list[str]:
     if judged is None:
         return [f"{model} was not judged: the verdict rests on stored predictions"]
     if file_hashes(model) != judged.files:

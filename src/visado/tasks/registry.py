@@ -42,6 +42,11 @@ def refuse_foreign_keys(spec: ModelSpec) -> None:
         raise ValueError(f"`{spec.box_keys[0]}` is for a detector; remove it")
 
 
+def idle_keys(spec: ModelSpec) -> list[str]:
+    """A classifier's plan may have a detector's keys. They are reported, and not refused."""
+    return spec.box_keys if task_for(spec.output, spec.task) is Classification else []
+
+
 def keys_by_graph(
     shapes: Mapping[str, Shape], endings: Mapping[str, Ending], inputs: list[str]
 ) -> dict[str, Any]:

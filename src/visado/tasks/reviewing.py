@@ -12,13 +12,13 @@ from visado.tasks.question import Answers
 
 A = TypeVar("A", bound=Answers[Any])
 
-Look = Literal["true", "missed", "accepted", "false", "rejected"]
+OutlineKind = Literal["true", "missed", "accepted", "false", "rejected"]
 
 
 class Outline(NamedTuple):
     """A box to draw."""
 
-    look: Look
+    look: OutlineKind
     corners: list[float]  # x1, y1, x2, y2 in the original image's pixels.
     class_name: str
     score: float | None = None

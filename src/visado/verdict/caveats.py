@@ -4,18 +4,18 @@ from collections.abc import Iterator
 
 from visado.checks.check import checks_of
 from visado.checks.common.standing import subject_signs
-from visado.errors import some
 from visado.evidence import views
 from visado.evidence.records import NO_ACCURACY, ModelFile, Result
 from visado.evidence.store import Store
 from visado.exhibits.numbers import number
 from visado.plan.schema import Plan, Settings
 from visado.verdict.exclusions import estimates_with_excluded
-from visado.verdict.messages import nearest_limit, subject
+from visado.verdict.limitations import NO_MODEL_JUDGED, on_estimate
+from visado.verdict.messages import entry_name, nearest_limit
 from visado.verdict.sequential import unchecked
 from visado.verdict.statuses import status_of
 
-MOST_FIGURES = 3
+MOST_MOVES_NAMED = 3
 
 
 def rests_on(store: Store, results: list[Result], models: list[ModelFile]) -> Iterator[str]:
@@ -32,12 +32,11 @@ def rests_on(store: Store, results: list[Result], models: list[ModelFile]) -> It
             yield f"{name}: {count} ungradable images are left out of {figures}."
         if dataset.independent and (signs := subject_signs(store, name)):
             yield f"{name} is declared independent, although {signs[0]}."
-    if on_estimate := dict.fromkeys(r.gate for r in results if r.gate_on == "estimate" and not r.exact):
-        yield f"Judged on the point estimate, which ignores sampling error: {some(on_estimate)}."
+    yield from on_estimate(results)
     if (level := plan.visado.confidence) < (usual := Settings().confidence):
         yield f"The confidence level is {level:g}, below the usual {usual:g}."
     if plan.model.path is None:
-        yield "No model file was judged: the verdict rests on stored predictions."
+        yield NO_MODEL_JUDGED
     for model in models:
         if model.is_code and model.weights is None:
             whose = "the model" if model.role == "candidate" else f"reference {model.role}"
@@ -62,7 +61,7 @@ def _excluded(store: Store, name: str, results: list[Result]) -> str:
     own = [r for r in results if r.key in known or gates[r.gate].metric(r.metric, store.plan)]
     if moved := [(r, known[r.key]) for r in own if r.key in known and r.metric != "coverage"]:
         moved.sort(key=lambda pair: (_would_pass(*pair), -abs(pair[1] - (pair[0].estimate or 0))))
-        return f"{said} With them, {'; '.join(_beside(*pair) for pair in moved[:MOST_FIGURES])}."
+        return f"{said} With them, {'; '.join(_beside(*pair) for pair in moved[:MOST_MOVES_NAMED])}."
     beside = views.excluded_beside(store, name)
     unscored = "They could not all be scored." if store.read(name) is None else "They were not scored."
     shares = [(r, _all_wrong(r, beside)) for r in own if r.min and r.support and r.support.proportion]
@@ -84,4 +83,4 @@ def _all_wrong(result: Result, more: int) -> float:
 def _beside(result: Result, estimate: float) -> str:
     limit = nearest_limit(result)
     then, now = (number(value, [limit]) for value in (estimate, result.estimate))
-    return f"{subject(result)} would be {then} and not {now}, against a limit of {limit:g}"
+    return f"{entry_name(result)} would be {then} and not {now}, against a limit of {limit:g}"

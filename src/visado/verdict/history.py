@@ -12,8 +12,8 @@ from visado.exhibits.parts import Table
 from visado.plan.load import Document, redacted_toml
 from visado.plan.schema import Plan
 from visado.plan.sides import figure_name, limit_on, stated_limits
-from visado.plan.terms import NAMED_TABLES, Key, archived_terms, changed
-from visado.verdict.messages import subject
+from visado.plan.terms import NAMED_TABLES, KeyPath, archived_terms, changed
+from visado.verdict.messages import entry_name
 
 
 class Archived(NamedTuple):
@@ -22,7 +22,7 @@ class Archived(NamedTuple):
     images: dict[str, list[str]]  # The digests, by dataset.
 
 
-def compare(archived: Archived, now: Evidence, runner: Runner) -> History:
+def history_since(archived: Archived, now: Evidence, runner: Runner) -> History:
     before = archived.evidence
     earlier = {r.key: r for r in before.gates}
     rows: list[list[Any]] = []
@@ -32,7 +32,7 @@ def compare(archived: Archived, now: Evidence, runner: Runner) -> History:
         change = "" if was is None or result.estimate is None else result.estimate - was
         rows.append(
             [
-                subject(result),
+                entry_name(result),
                 display.cell(old) if old else "",
                 display.cell(result),
                 change,
@@ -40,10 +40,12 @@ def compare(archived: Archived, now: Evidence, runner: Runner) -> History:
                 result.status,
             ]
         )
-    rows += [[subject(old), display.cell(old), "", "", old.status, "not judged"] for old in earlier.values()]
+    rows += [
+        [entry_name(old), display.cell(old), "", "", old.status, "not judged"] for old in earlier.values()
+    ]
     still_gated = {(result.gate, result.metric) for result in now.gates}
     lost = [
-        f"{subject(old)} is no longer judged."
+        f"{entry_name(old)} is no longer judged."
         for old in earlier.values()
         if (old.gate, old.metric) in still_gated
     ]
@@ -73,7 +75,7 @@ def _of_plans(archived: Document, plan: Plan) -> Iterator[str]:
         yield f"The last release's plan cannot be compared with this one: {error}"
         return
     had, has = ({key[:2] for key in each} for each in (old, new))
-    removed: set[Key] = set()
+    removed: set[KeyPath] = set()
     for key in old | new:
         if key[0] not in NAMED_TABLES or key[:2] in had & has:
             yield from _of_term(key, old.get(key), new.get(key))
@@ -82,7 +84,7 @@ def _of_plans(archived: Document, plan: Plan) -> Iterator[str]:
             yield f"{key[0].removesuffix('s').capitalize()} {key[1]} was removed."
 
 
-def _of_term(key: Key, old: Any, new: Any) -> Iterator[str]:
+def _of_term(key: KeyPath, old: Any, new: Any) -> Iterator[str]:
     match key:
         case _ if old == new:
             pass
@@ -156,9 +158,7 @@ def _of_inputs(before: Evidence, now: Evidence) -> Iterator[str]:
             and new.groups - old.groups > max(0, new.listed - old.listed)
         ):
             yield f"Dataset {old.dataset} is split into {new.groups} groups, and had {old.groups}."
-    was, is_now = (
-        {m.role: m.sha256 for m in x.provenance.models} if x.provenance else {} for x in (before, now)
-    )
+    was, is_now = ({model.role: model.sha256 for model in each.models} for each in (before, now))
     for role in was:
         if role != "candidate" and is_now.get(role, was[role]) != was[role]:
             yield f"Reference {role} is another model file."

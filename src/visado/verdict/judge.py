@@ -41,7 +41,7 @@ def judge(store: Store, entry: Entry, figure: Figure, others: Figures) -> Result
 
 def unmeasured(plan: Plan, entry: Entry, why: str) -> Result:
     result = _against_limits(plan, entry, Figure(metric=entry.metric, slice=entry.slice.name, detail=why))
-    result.status, result.message = "INCOMPLETE", f"{messages.subject(result)} was not measured"
+    result.status, result.message = "INCOMPLETE", f"{messages.entry_name(result)} was not measured"
     return result
 
 

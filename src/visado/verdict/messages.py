@@ -8,13 +8,13 @@ from visado.exhibits.numbers import bounds, number
 from visado.stats.metric import in_full
 
 
-def subject(result: Result) -> str:
+def entry_name(result: Result) -> str:
     return f"{result.gate}: {result.name}"
 
 
 def _opening(result: Result) -> str:
     if result.among is None:
-        return subject(result)
+        return entry_name(result)
     return f"{result.gate}: for {result.among}, {in_full(result.metric)}"
 
 

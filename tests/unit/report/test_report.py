@@ -250,7 +250,7 @@ def test_a_huge_run_stays_small_and_says_what_it_left_out():
     ],
 )
 def test_cells(value, text):
-    assert " ".join(words.cell(value)).strip() == text
+    assert " ".join(words.cell_text(value)).strip() == text
 
 
 def test_rounding_never_carries_a_value_onto_its_limit():

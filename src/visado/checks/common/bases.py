@@ -8,7 +8,7 @@ import numpy as np
 from visado.checks.check import About, Check, Reviewed, Slice
 from visado.checks.common import asking
 from visado.checks.common.standing import doubting, gather_standing, standing
-from visado.errors import some
+from visado.errors import choose_from
 from visado.evidence import views
 from visado.evidence.runner import Runner
 from visado.evidence.store import Store, derived
@@ -68,9 +68,8 @@ class QuestionCheck(Check):
     def validate_in(self, plan: Plan) -> None:
         task = task_of(plan.model)
         if self.rule is None and task.needs_rule and self.asks(plan).of_decisions:
-            rules = some(plan.rules) or "(none is declared)"
             raise ValueError(
-                f"`rule` is required for a {task.noun}; choose from: {rules}. "
+                f"`rule` is required for a {task.noun}; {choose_from(plan.rules)}. "
                 "For a classifier, set `output` under [model] to logits or probabilities"
             )
         task.validate_question(self.asked(plan))

@@ -8,7 +8,7 @@ import numpy as np
 from visado.datasets.cases import Cases
 from visado.datasets.files import Index, id_key, split_suffix
 from visado.datasets.subjects import groups_in_ids
-from visado.errors import some
+from visado.errors import MOST_NAMED, some
 from visado.evidence.runner import Runner
 from visado.evidence.store import Observation, Store, derived
 from visado.images.fingerprints import find_copies
@@ -16,7 +16,6 @@ from visado.inference.passes import Source
 
 SKETCH_CASES = 16
 SKETCH_DIGITS = 12
-MOST_NAMED = 200
 SAME_ID = "same id"
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from visado.datasets.files import Index, assign, id_key
-from visado.datasets.listing import MAX_NAMED, Listing
-from visado.errors import DataError, some
+from visado.datasets.listing import Listing
+from visado.errors import MOST_NAMED, DataError, some
 
 MAX_FILE_MB = 20  # For a file about one image.
 
@@ -54,7 +54,7 @@ class Images:
             strays = f", and has {len(orphans)} for no image: {some(orphans, 20)}" if orphans else ""
             raise DataError(
                 f"{source} has no entry for {len(bare)} of the {len(self.files)} images "
-                f"({some(bare, MAX_NAMED if whole else 20)}){strays}.\nAn entry must have its image's name, "
+                f"({some(bare, MOST_NAMED if whole else 20)}){strays}.\nAn entry must have its image's name, "
                 f"and no other folder. Correct the names, or name the boxes of this split alone. "
                 f"For an image that has no box, {fix}."
             )

@@ -37,7 +37,7 @@ from visado.tasks.reviewing import Review
 from visado.tasks.task import ONE_SIDED_SHARE, Remedy, Task
 
 SCREENING_CLASS = "positive"  # Its one score for rules: the sum over the positive classes.
-MOST_NAMED = 30
+MOST_CLASSES_NAMED = 30
 UNDONE_ROUNDING = 0.02  # How far fp16 or int8 may push an undone softmax out of 0..1.
 
 
@@ -76,7 +76,8 @@ def ignored_classes(model: ModelSpec) -> Iterator[str]:
     if model.ignore:
         yield (
             f"{len(model.ignore)} of the model's {len(model.classes)} classes have no entry, and count in no "
-            f"mean over classes: {some(model.ignore, MOST_NAMED)}. Choosing one wrongly is still an error."
+            f"mean over classes: {some(model.ignore, MOST_CLASSES_NAMED)}. "
+            "Choosing one wrongly is still an error."
         )
 
 
@@ -111,7 +112,9 @@ class Classification(Task[Probabilities]):
             if len(self.spec.classes) < 3:
                 raise ValueError("`abstain` needs two other classes to choose between")
         if self.spec.grades and sorted(self.spec.grades) != sorted(self.spec.classes):
-            raise ValueError(f"`grades` must list each class once: {some(self.spec.classes, MOST_NAMED)}")
+            raise ValueError(
+                f"`grades` must list each class once: {some(self.spec.classes, MOST_CLASSES_NAMED)}"
+            )
 
     def validate_dataset(self, dataset: Dataset) -> None:
         """Numbers may be grades or indexes, and a two-class model's labels may be the dataset's own."""

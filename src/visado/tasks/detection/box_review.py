@@ -14,7 +14,7 @@ from visado.screening.rules import shipped
 from visado.tasks.detection.box_matches import in_pixels
 from visado.tasks.detection.detections import Detections
 from visado.tasks.detection.placing import Placed, detections_of
-from visado.tasks.reviewing import FlagReview, Look, Outline, Review
+from visado.tasks.reviewing import FlagReview, Outline, OutlineKind, Review
 
 MOST_ACCEPTED = 100
 MOST_REJECTED = 8
@@ -36,7 +36,7 @@ def _with_room(scores: np.ndarray, is_accepted: np.ndarray) -> list[int]:
     return [*accepted[:MOST_ACCEPTED].tolist(), *rejected[:MOST_REJECTED].tolist()]
 
 
-def _true_outline(true: TrueBoxes, at: int, classes: Sequence[str], look: Look = "true") -> Outline:
+def _true_outline(true: TrueBoxes, at: int, classes: Sequence[str], look: OutlineKind = "true") -> Outline:
     return Outline(look, true.box[at].tolist(), classes[true.label[at]], None, "crowd" * int(true.crowd[at]))
 
 
@@ -103,7 +103,7 @@ class FlaggedBoxes(FlagReview):
                 remark = (
                     f"below tau {number(tau[name], [score])}" if score < tau[name] else "too few for the rule"
                 )
-            look: Look = "accepted" if margin >= 0 else "rejected"
+            look: OutlineKind = "accepted" if margin >= 0 else "rejected"
             drawn.append(Outline(look, own.box[at].tolist(), name, score, remark, margin))
         return self._true_outlines(image) + drawn
 
@@ -179,7 +179,9 @@ class PlacedBoxes(Review[Placed]):
         ]
         own = self._sought(found, image)
         for at in own[_with_room(found.score[own], faults.accepted[own])].tolist():
-            look: Look = "false" if faults.false[at] else "accepted" if faults.accepted[at] else "rejected"
+            look: OutlineKind = (
+                "false" if faults.false[at] else "accepted" if faults.accepted[at] else "rejected"
+            )
             name, remark = self._classes[found.label[at]], "loose" if faults.loose[at] else ""
             drawn.append(Outline(look, found.box[at].tolist(), name, float(found.score[at]), remark))
         return drawn

@@ -15,7 +15,7 @@ from visado.images.placement import Framing
 from visado.plan.dataset_spec import Dataset
 from visado.plan.model_spec import ModelSpec
 from visado.plan.rule_spec import Rule
-from visado.tasks.classification.classifier import MOST_NAMED, Classification
+from visado.tasks.classification.classifier import MOST_CLASSES_NAMED, Classification
 from visado.tasks.classification.logits import SECOND_SIGMOID
 from visado.tasks.classification.probabilities import Probabilities
 from visado.tasks.flagging import Screen
@@ -67,7 +67,7 @@ class MultiLabel(Task[Probabilities]):
 
     def limitations(self, outputs: Probabilities, rules: Mapping[str, Rule]) -> Iterator[str]:
         if ignored := self.spec.ignore:
-            yield f"Nothing is proven about the classes in `ignore`: {some(ignored, MOST_NAMED)}."
+            yield f"Nothing is proven about the classes in `ignore`: {some(ignored, MOST_CLASSES_NAMED)}."
 
     def read_cases(
         self, name: str, dataset: Dataset, columns: Sequence[str] = (), labelled: bool = True
