@@ -6,7 +6,8 @@ import gc
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -97,10 +98,23 @@ def pytest_configure(config: pytest.Config) -> None:
         raise pytest.UsageError("python -O with --assert=plain removes the gates' assertions; drop either")
     if "visado.suite" not in sys.modules:  # Unless pytest rewrites them, python -O removes its assertions.
         pytest.register_assert_rewrite("visado.suite")
-    from visado.session.plan_run import PlanRun
+    with _unswept():
+        from visado.session.plan_run import PlanRun
 
-    gc.freeze()  # The libraries' objects last as long as the process; sweeping them costs 0.3 s a run.
     config.pluginmanager.register(PlanRun(config, plan, _cache(options, start)), RUN_PLUGIN)
+
+
+@contextmanager
+def _unswept() -> Iterator[None]:
+    """The libraries' objects last as long as the process; sweeping them for garbage costs 0.4 s a run."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        if was_enabled:
+            gc.enable()
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
