@@ -15,7 +15,10 @@ SPOT, BLEED = [20, 30, 60, 70], [120, 40, 170, 100]
 
 def page_data(project):
     text = (project.reports / "private/review.html").read_text("utf-8")
-    return json.loads(re.search(r'<script id="data" type="application/json">(.*?)</script>', text)[1])
+    data = json.loads(re.search(r'<script id="data" type="application/json">(.*?)</script>', text)[1])
+    for section, rows in zip(data["sections"], data["rows"], strict=True):
+        section["rows"] = rows
+    return data
 
 
 def predictions(project):

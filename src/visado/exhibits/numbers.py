@@ -24,15 +24,14 @@ def number(value: float | None, apart_from: Iterable[float] = ()) -> str:
     else:
         kind, digits = "f", 3 - (size >= 10) - (size >= 100) - (size >= 1000)
     landmarks = [1.0, *apart_from]
-    while any(_side(float(f"{value:.{digits}{kind}}"), mark) != _side(value, mark) for mark in landmarks):
-        if digits >= 9:
-            break
+    while digits < 9 and _crosses(value, float(f"{value:.{digits}{kind}}"), landmarks):
         digits += 1
     return f"{value:,.{digits}{kind}}"
 
 
-def _side(value: float, mark: float) -> int:
-    return int(value > mark) - int(value < mark)
+def _crosses(value: float, rounded: float, landmarks: list[float]) -> bool:
+    low, high = (value, rounded) if value < rounded else (rounded, value)
+    return low < high and any(low <= mark <= high for mark in landmarks)
 
 
 def bounds(interval: Interval, apart_from: Iterable[float] = (), dash: str = "\N{EN DASH}") -> str:

@@ -1,6 +1,8 @@
 """review.html: the cases as JSON, and a script that shows a few of them at a time."""
 
 import json
+import math
+from collections.abc import Iterator
 from importlib.resources import files
 from string import Template
 from typing import Any
@@ -21,31 +23,38 @@ STEP = 0.001  # Of the slider.
 NEVER = -9999  # In steps: no tau flags it.
 
 
-def review_page(runner: Runner, sections: list[GateErrors], verdict: str) -> str:
-    pictures = Gallery(runner)
-    # Errors get their pictures before any right decision does.
-    shown = [_section(section, pictures) for section in sections]
-    for own, section in zip(shown, sections, strict=True):
-        own |= _slider(section, pictures)
+def review_page(runner: Runner, sections: list[GateErrors], verdict: str) -> Iterator[str]:
+    """In pieces: the boxes of all its rows would take far more memory than the run itself."""
+    folder, pictures = files("visado.review") / "templates", Gallery(runner)
+    style, script = ((folder / f"review.{kind}").read_text("utf-8") for kind in ("css", "js"))
+    head, tail = (
+        Template(half).substitute(style=style, script=script)
+        for half in (folder / "review.html").read_text("utf-8").split("$data")
+    )
+    # Errors get their pictures before any right decision does, so all the rows come before all the sliders.
+    yield head + '{"rows":['
+    for at, section in enumerate(sections):
+        yield ",[" if at else "["
+        for count, (part, unit) in enumerate(section.listed[: MOST_LISTED[section.is_failing]]):
+            yield "," * bool(count) + _json(_row(section, part, unit, pictures))
+        yield "]"
     data = {
         "title": runner.plan.visado.title,
         "verdict": verdict,
         "pens": {look: pen._asdict() for look, pen in PENS.items()},
         "step": STEP,
-        "sections": shown,
+        "sections": [_section(section) | _slider(section, pictures) for section in sections],
         "pictures": pictures.table,
     }
-    folder = files("visado.review") / "templates"
-    return Template((folder / "review.html").read_text("utf-8")).substitute(
-        style=(folder / "review.css").read_text("utf-8"),
-        script=(folder / "review.js").read_text("utf-8"),
-        data=json.dumps(data, separators=(",", ":")).replace("<", r"\u003c"),
-    )
+    yield "]," + _json(data).removeprefix("{") + tail
 
 
-def _section(section: GateErrors, pictures: Gallery) -> dict[str, Any]:
+def _json(value: object) -> str:
+    return json.dumps(value, separators=(",", ":")).replace("<", r"\u003c")
+
+
+def _section(section: GateErrors) -> dict[str, Any]:
     review, gate = section.parts[0].reviews[-1], section.store.plan.gates[section.gates[0]]
-    listed = section.listed[: MOST_LISTED[section.is_failing]]
     return {
         "gates": section.gates,
         "failing": section.is_failing,
@@ -58,7 +67,6 @@ def _section(section: GateErrors, pictures: Gallery) -> dict[str, Any]:
         "note": review.note,
         "hasImages": section.store.cases(section.dataset).paths is not None,
         "total": len(section.listed),
-        "rows": [_row(section, part, unit, pictures) for part, unit in listed],
     }
 
 
@@ -72,7 +80,7 @@ def _row(section: GateErrors, at: int, unit: int, pictures: Gallery) -> dict[str
     own = section.cases[images].tolist()
     group = None if cases.groups is None else str(cases.groups[own[0]])
     truth = UNGRADABLE if new.material.cohort.ungradable[unit] else new.truth(unit) if new.has_truth else ""
-    is_failing = section.is_failing and bool(part.kinds[unit])
+    score, is_failing = float(new.scores[unit]), section.is_failing and bool(part.kinds[unit])
     columns = cases.columns if cases.labels is None else {"label": cases.labels} | cases.columns
     return {
         "name": group if _is_grouped(new) else cases.ids[own[0]],
@@ -80,7 +88,7 @@ def _row(section: GateErrors, at: int, unit: int, pictures: Gallery) -> dict[str
         "case": views.case_names(section.store, section.dataset)[own[0]],
         "kind": part.kinds[unit],
         "truth": truth,
-        "score": float(np.nan_to_num(new.scores[unit])),
+        "score": score if math.isfinite(score) else float(np.nan_to_num(score)),
         "classes": sorted({name for review in part.reviews for name in review.classes(unit)}),
         "slices": {name: sorted({str(values[case]) for case in own}) for name, values in columns.items()},
         "sides": [

@@ -57,7 +57,8 @@ def run_files(runner: Runner, ledger: Ledger, evidence: Evidence) -> dict[str, C
     files["verdict.json"] = verdict
     sections = sections_of(store, evidence)
     files["private/predictions.csv"] = predictions_table(store, sections)
-    files["private/review.html"] = review_page(runner, sections, evidence.verdict)
+    page = review_page(runner, sections, evidence.verdict)
+    files["private/review.html"] = lambda file: file.writelines(map(str.encode, page))
     return files | {
         name: text for name, text in derived.items() if name in OUTPUTS or name.startswith("tables/")
     }

@@ -2,6 +2,7 @@
 // Users' text only ever becomes a text node, never markup.
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
+data.sections.forEach((own, at) => (own.rows = data.rows[at]));
 const AT_ONCE = 60;
 const MOST_LABELLED = 5; // On a card. An enlarged picture labels all that it has room for.
 const MOST_VALUES = 200; // In a filter.

@@ -29,11 +29,11 @@ def _size(found: Detections, image: int) -> list[int] | None:
     return None if found.sizes is None else found.sizes[image].tolist()
 
 
-def _with_room(scores: np.ndarray, is_accepted: np.ndarray) -> list[int]:
+def _with_room(scores: np.ndarray, is_accepted: np.ndarray) -> np.ndarray:
     """The positions of the best accepted detections, and then of a few of the rest."""
     order = np.argsort(-scores, kind="stable")
     accepted, rejected = order[is_accepted[order]], order[~is_accepted[order]]
-    return [*accepted[:MOST_ACCEPTED].tolist(), *rejected[:MOST_REJECTED].tolist()]
+    return np.concatenate([accepted[:MOST_ACCEPTED], rejected[:MOST_REJECTED]])
 
 
 def _true_outline(true: TrueBoxes, at: int, classes: Sequence[str], look: OutlineKind = "true") -> Outline:
@@ -93,18 +93,20 @@ class FlaggedBoxes(FlagReview):
         rows = np.array(_rows(found.case, image), int)
         own = found.where(rows[self._is_counted[found.label[rows]]])
         assert own.box is not None
-        names, is_small = [classes[label] for label in own.label.tolist()], own.areas() < least_area
-        margins = np.where(is_small, -np.inf, np.minimum(own.score - [tau[name] for name in names], whole))
-        for at in _with_room(own.score, margins >= 0):
-            name, score, margin, remark = names[at], float(own.score[at]), float(margins[at]), ""
-            if is_small[at]:
+        taus, is_small = np.array([tau.get(name, 0) for name in classes]), own.areas() < least_area
+        margins = np.where(is_small, -np.inf, np.minimum(own.score - taus[own.label], whole))
+        shown = _with_room(own.score, margins >= 0)
+        columns = (column[shown].tolist() for column in (own.label, own.score, own.box, margins, is_small))
+        for label, score, box, margin, lacks_area in zip(*columns, strict=True):
+            name, remark = classes[label], ""
+            if lacks_area:
                 remark = "smaller than min_area"
             elif margin < 0:
                 remark = (
                     f"below tau {number(tau[name], [score])}" if score < tau[name] else "too few for the rule"
                 )
             look: OutlineKind = "accepted" if margin >= 0 else "rejected"
-            drawn.append(Outline(look, own.box[at].tolist(), name, score, remark, margin))
+            drawn.append(Outline(look, box, name, score, remark, margin))
         return self._true_outlines(image) + drawn
 
     @cached_property
