@@ -26,7 +26,8 @@ def table_file(stem: str, columns: Columns) -> tuple[str, Iterator[bytes]]:
 def read_table(archive: Archive, name: str) -> pd.DataFrame:
     with archive.open(name) as file:
         if name.endswith(".npy"):
-            return pd.DataFrame(np.lib.format.read_array(file, max_header_size=MOST_HEADER_BYTES))
+            rows = np.lib.format.read_array(file, max_header_size=MOST_HEADER_BYTES)
+            return pd.DataFrame({column: rows[column] for column in rows.dtype.names or ()}, copy=False)
         return pd.read_csv(file, **EXACT_FLOATS)
 
 

@@ -46,6 +46,7 @@ class Flagged(Answers[Flags]):
     over_tau: np.ndarray | None = None
     abstained: np.ndarray | None = None
     ruling: Ruling | None = None
+    seen: Scores | None = None  # What the decisions were made from. A person's have none.
 
     @property
     def rule_score(self) -> np.ndarray:
@@ -206,6 +207,7 @@ class Screen:
             named,
             over_tau,
             abstained=self.abstained,
+            seen=self.scores,
         )
 
     def calibrate(self, rule: Rule, training: np.ndarray) -> Thresholds:

@@ -15,6 +15,8 @@ from visado.evidence.store import ImageRules, Store
 from visado.inference.passes import UNSEEN
 from visado.verdict.population import population_table
 
+NUMBERS_AT_ONCE = 32_768
+
 
 def case_flows(store: Store) -> list[CaseFlow]:
     return [_flow(store, name) for name in store.plan.datasets if name in store.known_cases]
@@ -71,7 +73,9 @@ def _content_hash(store: Store, name: str) -> str:
     digest = hashlib.sha256(json.dumps(store.known_digests.get(name)).encode())
     for part in parts:
         if isinstance(part, np.ndarray) and part.dtype.kind in "biuf":
-            digest.update(np.ascontiguousarray(part + 0.0, "<f8").data)  # Adding 0.0 turns -0.0 into 0.0.
+            step = max(1, NUMBERS_AT_ONCE * len(part) // max(part.size, 1))
+            for rows in (part[start : start + step] for start in range(0, len(part), step)):
+                digest.update(np.ascontiguousarray(rows + 0.0, "<f8").data)  # Adding 0.0 turns -0.0 into 0.0.
         else:
             digest.update(json.dumps(part.tolist() if isinstance(part, np.ndarray) else part).encode())
     return digest.hexdigest()

@@ -1,6 +1,7 @@
 """A detector's outputs on a dataset."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -25,6 +26,29 @@ class Detections(Outputs):
     cut: float = 0  # In a comparison: the score below which the export seems to list nothing.
     faint: Self | None = None  # Below min_score: a class's best row in an image. It ranks, and never decides.
     long_list: Self | None = None  # What mAP ranks, where a gate asks for that.
+
+    @classmethod
+    def stacked(cls, blocks: Iterable[Self], sizes: np.ndarray) -> Self:
+        """From consecutive blocks of cases. A bytearray grows in place, so the rows are never held twice."""
+        piles: dict[str, list[bytearray]] = defaultdict(lambda: [bytearray() for _ in range(4)])
+        cases = 0
+        for block in blocks:
+            for name, own in {"kept": block, "faint": block.faint, "long": block.long_list}.items():
+                if own is not None and own.box is not None:
+                    columns = (own.case + np.int32(cases), own.label, own.score, own.box)
+                    for pile, column in zip(piles[name], columns, strict=True):
+                        pile.extend(column.tobytes())
+            cases += block.cases
+
+        def whole(name: str, sizes: np.ndarray | None) -> Self:
+            case, label, score, box = map(np.frombuffer, piles[name], (np.int32, np.int32, float, np.float32))
+            return cls(cases, case, label, score, box.reshape(-1, 4), sizes)
+
+        return replace(
+            whole("kept", sizes),
+            faint=whole("faint", None) if "faint" in piles else None,
+            long_list=whole("long", sizes) if "long" in piles else None,
+        )
 
     def kept_from(self, min_score: float) -> Self:
         kept = self.score >= min_score
@@ -114,10 +138,10 @@ class Detections(Outputs):
         table = read(entry["detections"])
         return cls(
             cases=entry["cases"],
-            case=table["case"].to_numpy(np.int32),
-            label=table["class"].to_numpy(np.int32),
-            score=table["score"].to_numpy(float),
-            box=table[CORNERS].to_numpy(np.float32) if "x1" in table else None,
+            case=np.array(table["case"], np.int32),
+            label=np.array(table["class"], np.int32),
+            score=np.array(table["score"], float),
+            box=np.stack([table[name] for name in CORNERS], 1, dtype=np.float32) if "x1" in table else None,
             sizes=read(entry["sizes"]).to_numpy() if "sizes" in entry else None,
             top_only=entry["top_only"],
             faint=cls.load(entry["faint"], read) if "faint" in entry else None,

@@ -29,6 +29,7 @@ from visado.tasks.reviewing import Review
 from visado.tasks.task import Remedy, Task
 
 CACHED_FROM_SCORE = 0.05  # So that raising min_score reruns nothing.
+IMAGES_AT_ONCE = 100  # Their rows stay in the processor's cache.
 # The axis, and its other entries.
 CLASS_AXES = {"yolo-v8": (1, 4), "yolo-v5": (2, 5), "yolox": (2, 5), "detr": (2, 1), "detr-sigmoid": (2, 0)}
 BOX_KEYS = {"box_format": "box format", "box_units": "box unit"}
@@ -113,10 +114,14 @@ class Detection(Task[Detections]):
         return np.zeros((0, 6), np.float32)
 
     def collect(self, results: Sequence[np.ndarray], sizes: np.ndarray) -> Detections:
+        starts = range(0, max(len(results), 1), IMAGES_AT_ONCE)
+        return Detections.stacked((self._block(results[at : at + IMAGES_AT_ONCE]) for at in starts), sizes)
+
+    def _block(self, results: Sequence[np.ndarray]) -> Detections:
         rows = np.concatenate([self.blank(), *results])
         case = np.repeat(np.arange(len(results), dtype=np.int32), [len(result) for result in results])
         label, score = rows[:, 5].astype(np.int32), rows[:, 4].astype(np.float64)
-        found = Detections(len(results), case, label, score, rows[:, :4].astype(np.float32), sizes)
+        found = Detections(len(results), case, label, score, rows[:, :4].astype(np.float32))
         return long_list.separated(self.spec, found).kept_from(self.spec.min_score)
 
     def as_cached(self) -> ModelSpec:
@@ -161,8 +166,11 @@ class Detection(Task[Detections]):
         keep = counts[found.label] & (found.score > 0)
         if min_area:
             keep &= found.areas() >= min_area
-        hits = Hits(found.case, (counts.cumsum(dtype=np.int32) - 1)[found.label], found.score).where(keep)
-        return Scores.of(self.rule_classes, found.cases, hits, not found.top_only)
+        label = found.label if counts.all() else (counts.cumsum(dtype=np.int32) - 1)[found.label]
+        hits = Hits(found.case, label, found.score)
+        return Scores.of(
+            self.rule_classes, found.cases, hits if keep.all() else hits.where(keep), not found.top_only
+        )
 
     def unservable(self, rule: Rule, outputs: Detections) -> str | None:
         if outputs.top_only and (rule.min_detections > 1 or rule.min_area > 0):
@@ -206,9 +214,8 @@ class Detection(Task[Detections]):
     def review(self, answers: Answers[Any]) -> list[Review[Any]]:
         if isinstance(answers, Placed):
             return [PlacedBoxes(answers)]
-        assert isinstance(answers, Flagged)
-        min_area = answers.ruling.rule.min_area if answers.ruling else 0
-        return [FlaggedBoxes(answers, self._scores(detections_of(answers.material), min_area))]
+        assert isinstance(answers, Flagged) and answers.seen
+        return [FlaggedBoxes(answers, answers.seen)]
 
     def explained(self, raw: Raw) -> np.ndarray:
         found = layouts.candidates(self.spec, raw)
