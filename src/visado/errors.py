@@ -1,6 +1,7 @@
 """Faults in what a user brought. They are shown as one message, without a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 MOST_NAMED = 200  # Images in one message: enough to mend them all in one round.
@@ -33,9 +34,22 @@ class UndefinedError(Exception):
     """The data cannot support a figure. The message says why, and holds nothing private."""
 
 
-def refusal(cause: str) -> ModelError:
+def refusal(cause: str, kind: type[VisadoError] = ModelError) -> VisadoError:
     """A fault whose cause names no file, so the report may print it whole."""
-    return ModelError(cause, public=cause)
+    return kind(cause, public=cause)
+
+
+@contextmanager
+def about_file(path: object) -> Iterator[None]:
+    """Puts the file's name before a fault of its content."""
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"{path}: {error}") from None
+
+
+def naming_image(name: object, error: ModelError) -> ModelError:
+    return ModelError(f"{error}\n  on {name}", error.public)
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from visado.checks.check import About, Slice
 from visado.checks.common.bases import FileCheck
-from visado.errors import VisadoError
+from visado.errors import VisadoError, refusal
 from visado.evidence.runner import Runner
 from visado.evidence.store import Observation, Store
 from visado.exhibits import display
@@ -148,7 +148,7 @@ def _take_timings(runner: Runner, gate: LatencyCheck) -> Timings:
     assert runner.fixture
     benchmark = runner.fixture("benchmark")
     if benchmark.disabled:
-        raise VisadoError(NO_TIMINGS, NO_TIMINGS)
+        raise refusal(NO_TIMINGS, VisadoError)
     benchmark.extra_info["visado_gate"] = gate.name
     rounds, threads = gate.rounds_in(runner.plan), gate.threads or usable_cores()
     cases = runner.order(gate.dataset)[: gate.images_needed(runner.plan, gate.dataset)]

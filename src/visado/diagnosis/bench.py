@@ -16,7 +16,7 @@ from visado.evidence.runner import Runner
 from visado.inference.passes import Source
 from visado.models.machine import usable_cores
 from visado.models.pipeline import Model
-from visado.models.runtimes import Answer
+from visado.models.runtimes import RawOutputs
 from visado.plan.model_spec import ModelSpec
 from visado.tasks.outputs import Outputs
 from visado.tasks.registry import task_of
@@ -51,9 +51,9 @@ class Bench:
             return 0
         (pixels,) = self._runner.pixels(dataset, [case])
         self._sizes[dataset, case] = pixels.shape[1], pixels.shape[0]
-        answers: dict[tuple[object, ...], Answer] = {}
+        answers: dict[tuple[object, ...], RawOutputs] = {}
 
-        def run(tensor: np.ndarray) -> Answer:
+        def run(tensor: np.ndarray) -> RawOutputs:
             if (key := (tensor.shape, hashlib.sha256(tensor.data).digest())) not in answers:
                 answers[key] = self._model.run(tensor)
             return answers[key]

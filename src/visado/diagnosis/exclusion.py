@@ -17,7 +17,7 @@ from visado.exhibits import display
 from visado.exhibits.parts import Chart, Series
 from visado.inference.passes import Source
 from visado.models.pipeline import Model
-from visado.models.runtimes import Answer
+from visado.models.runtimes import RawOutputs
 from visado.tasks.outputs import Outputs
 from visado.verdict.statuses import or_else
 
@@ -53,7 +53,7 @@ class Witnesses:
 
     def outputs(self, hybrids: Hybrids, quantised: Collection[str], given: Sequence[Tensors] = ()) -> Outputs:
         model, raws = self._model, hybrids.run(quantised, given or self.feeds, hybrids.outputs)
-        answers = [Answer(list(raw.values()), list(raw)) for raw in raws]
+        answers = [RawOutputs(list(raw.values()), list(raw)) for raw in raws]
         if (batch := model.port.shape[0] or 1) > 1:  # It was filled up with copies.
             answers = [answer.part(slice(1), batch) for answer in answers]
         decoded = map(model.decode, answers, self._framings)

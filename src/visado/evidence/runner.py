@@ -17,7 +17,7 @@ from visado.datasets.cases import Cases
 from visado.datasets.subgroups import with_subgroups
 from visado.datasets.subjects import with_groups
 from visado.digests import recalled
-from visado.errors import DataError, ModelError, VisadoError
+from visado.errors import DataError, ModelError, VisadoError, about_file, naming_image, refusal
 from visado.evidence import views
 from visado.evidence.store import CUT_SHORT, ImageRules, Look, Observation, Store
 from visado.images.decoding import decode, is_16_bit, read_hashed
@@ -65,14 +65,6 @@ class Needs:
     as_run: list[Callable[[ModelSpec, Source], ModelSpec]] = field(default_factory=list)  # Each gate's.
 
 
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except DataError as error:
-        raise DataError(f"{path}: {error}") from None
-
-
 class Runner:
     """Whatever fails, fails once: asking again raises the same error, and runs nothing."""
 
@@ -110,7 +102,7 @@ class Runner:
         known = self.store.known_digests.get(dataset, [UNSEEN] * len(paths))
 
         def digest(path: Path, seen: str) -> str:
-            with _naming(path):
+            with about_file(path):
                 return seen or recalled(path) or read_hashed(path)[1]
 
         if UNSEEN not in known:
@@ -192,7 +184,7 @@ class Runner:
         except NotLoaded:
             raise
         except ModelError as error:
-            raise ModelError(f"{error}\n  on {self._paths(dataset)[case]}", error.public) from None
+            raise naming_image(self._paths(dataset)[case], error) from None
 
     def file_digests(self, dataset: str, cases: Sequence[int] | np.ndarray) -> list[str]:
         """What the pixels of a few cases depend on, without a pass over all: the bytes, and any depth."""
@@ -274,12 +266,12 @@ class Runner:
         self, dataset: str, cases: Sequence[int] | np.ndarray, use: Callable[[bytes, int | None], T]
     ) -> Iterator[T]:
         for path in (self._paths(dataset)[case] for case in cases):
-            with _naming(path):
+            with about_file(path):
                 data, digest = read_hashed(path)
                 needs_depth = is_16_bit(data)
             self._require_unchanged(path, digest)
             bits = self._depth(dataset) if needs_depth else None
-            with _naming(path):
+            with about_file(path):
                 yield use(data, bits)
 
     def _depth(self, dataset: str) -> int:
@@ -290,12 +282,12 @@ class Runner:
                 seen = self._engine.run(dataset, paths, range(len(paths)), [], bits=16)
                 brightest = max(Describe().read(done.description).brightest for done in seen)
                 if (bits := evident_depth(brightest)) is None:
-                    reason = (
+                    raise refusal(
                         f"datasets.{dataset}: the brightest value in its 16-bit files is {brightest}, which "
                         "does not tell how many bits they use. Set `bit_depth`: 16 if white is 65535, 12 if "
-                        "it is 4095, and so on."
+                        "it is 4095, and so on.",
+                        DataError,
                     )
-                    raise DataError(reason, reason)
             self._depths[dataset] = bits
         return bits
 

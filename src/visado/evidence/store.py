@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar
 import numpy as np
 
 from visado.datasets.cases import Cases
-from visado.errors import VisadoError
+from visado.errors import VisadoError, refusal
 from visado.evidence.records import LockStatus
 from visado.exhibits.parts import Picture, Record
 from visado.inference.passes import UNSEEN, Source
@@ -115,7 +115,7 @@ class Store:
 
     def outputs(self, source: Source) -> Outputs:
         if self.unseen(source.dataset) is not None:
-            raise VisadoError(CUT_SHORT, CUT_SHORT)
+            raise refusal(CUT_SHORT, VisadoError)
         return _held(self.known_outputs, source)
 
     def has(self, source: Source) -> bool:

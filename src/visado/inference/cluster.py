@@ -10,7 +10,7 @@ from pathlib import Path
 
 from visado.errors import DataError, ModelError, VisadoError
 from visado.images.decoding import read_hashed
-from visado.inference.jobs import Job, Models, Predict, Subject, compute_all, model_identity, software
+from visado.inference.jobs import Job, Models, OpenImage, Predict, compute_all, model_identity, software
 from visado.models.devices import ON_CPU
 from visado.models.machine import cpu_kind
 from visado.versions import version_of
@@ -126,4 +126,4 @@ def _on_worker(task: _Task) -> list[bytes]:
         raise DataError("a Dask worker sees other bytes at this path; workers must share the data folder")
     for stale in list(_worker_models)[:-MOST_MODELS]:
         _worker_models.pop(stale, None)
-    return compute_all(Subject(data, task.digest, None, None, task.bits), task.jobs, _worker_models)
+    return compute_all(OpenImage(data, task.digest, None, None, task.bits), task.jobs, _worker_models)

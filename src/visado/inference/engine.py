@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, NamedTuple, TextIO, TypeVar
 from threadpoolctl import threadpool_limits
 
 from visado.digests import recalled
-from visado.errors import MOST_NAMED, DataError, ModelError
+from visado.errors import MOST_NAMED, DataError, ModelError, naming_image
 from visado.images.decoding import read_hashed
 from visado.images.depth import DepthUnknown
 from visado.inference.budget import room_for_file
 from visado.inference.cache import Cache
-from visado.inference.jobs import Describe, Job, Models, Subject, compute_all, threads_in_batches
+from visado.inference.jobs import Describe, Job, Models, OpenImage, compute_all, threads_in_batches
 from visado.inference.progress import Progress
 from visado.models.machine import cpu_kind, usable_cores
 from visado.models.runtimes import NotLoaded
@@ -134,7 +134,7 @@ class _Work:
         except DataError as error:
             return f"{path}: {error}"
         except ModelError as error:
-            raise ModelError(f"{error}\n  on {path}", error.public) from None
+            raise naming_image(path, error) from None
 
     def _read(self, case: int) -> Done:
         """Results are filed under the hash of the bytes that gave them, never under a recalled digest."""
@@ -147,8 +147,8 @@ class _Work:
             if self._cluster:
                 computed = self._cluster.compute(path, digest, todo, self._bits)
             else:
-                subject = Subject(data, digest, engine.inputs, found[0], self._bits)
-                computed = compute_all(subject, todo, self._models)
+                file = OpenImage(data, digest, engine.inputs, found[0], self._bits)
+                computed = compute_all(file, todo, self._models)
             for n, value in zip(missing, computed, strict=True):
                 found[n] = value
                 if entry := entries[n]:

@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from visado.errors import ModelError
+from visado.errors import ModelError, refusal
 from visado.images.decoding import Image, decode
 from visado.images.fingerprints import fingerprint
 from visado.images.perturbations import Perturbation, perturb
@@ -41,7 +41,7 @@ class ImageFacts(NamedTuple):
     brightest: int
 
 
-class Subject:
+class OpenImage:
     """One image file while jobs work on it. It is decoded and resized at most once, and only if needed."""
 
     def __init__(
@@ -89,7 +89,7 @@ class Job(Protocol):
     def key(self, cpu: str) -> str | None:
         """Everything but the image that the result depends on. None if that cannot be known."""
 
-    def compute(self, subject: Subject, models: Models) -> bytes: ...
+    def compute(self, file: OpenImage, models: Models) -> bytes: ...
 
 
 class Models(dict[str, Predictor]):
@@ -106,8 +106,8 @@ class Describe:
     def key(self, cpu: str) -> str:
         return content_key("description", software())
 
-    def compute(self, subject: Subject, models: Models) -> bytes:
-        return json.dumps(subject.description()).encode()
+    def compute(self, file: OpenImage, models: Models) -> bytes:
+        return json.dumps(file.description()).encode()
 
     def read(self, value: bytes) -> ImageFacts:
         return ImageFacts(*json.loads(value))
@@ -118,8 +118,8 @@ class Fingerprint:
     def key(self, cpu: str) -> str:
         return content_key("fingerprint", software())
 
-    def compute(self, subject: Subject, models: Models) -> bytes:
-        return _saved(fingerprint(subject.pixels))
+    def compute(self, file: OpenImage, models: Models) -> bytes:
+        return _saved(fingerprint(file.pixels))
 
     def read(self, value: bytes) -> np.ndarray:
         return _loaded(value)
@@ -136,22 +136,20 @@ class Predict:
             return None
         return content_key(self.identity, cpu, device, self.perturbation, self.seed, software())
 
-    def compute(self, subject: Subject, models: Models) -> bytes:
+    def compute(self, file: OpenImage, models: Models) -> bytes:
         model = models.get(self.identity) or models.setdefault(self.identity, self._open())
         try:
             if self.perturbation is None:
-                result = model.predict_shared(subject)
+                result = model.predict_shared(file)
             else:
-                result = model.predict(
-                    perturbed(subject.pixels, self.perturbation, self.seed, subject.digest)
-                )
+                result = model.predict(perturbed(file.pixels, self.perturbation, self.seed, file.digest))
         except ModelError as error:  # A pass may run several models.
             if str(error) != error.public or isinstance(error, NotLoaded):
                 raise
             raise ModelError(f"{self.as_run.path}: {error}", error.public) from None
         # Or the cache would keep one file's outputs for another.
         if not self.as_run.code and model.files() != self._files:
-            raise ModelError(MODEL_CHANGED, MODEL_CHANGED)
+            raise refusal(MODEL_CHANGED)
         return self.task.pack(result)
 
     def _open(self) -> Predictor:
@@ -196,8 +194,8 @@ def _loaded(value: bytes) -> np.ndarray:
     return np.load(io.BytesIO(value), allow_pickle=False)
 
 
-def compute_all(subject: Subject, jobs: Sequence[Job], models: Models) -> list[bytes]:
+def compute_all(file: OpenImage, jobs: Sequence[Job], models: Models) -> list[bytes]:
     """The one inference function, on this machine and on a cluster's workers."""
     keep_opencv_serial()
-    with room_for_pixels(subject.data):
-        return [job.compute(subject, models) for job in jobs]
+    with room_for_pixels(file.data):
+        return [job.compute(file, models) for job in jobs]

@@ -11,7 +11,7 @@ from visado.models.contract import agree, is_repeat
 from visado.models.devices import ON_GPU
 from visado.models.machine import usable_cores
 from visado.models.pipeline import Model, Run, synthetic_pictures
-from visado.models.runtimes import Answer
+from visado.models.runtimes import RawOutputs
 from visado.plan.model_spec import ModelSpec
 
 MOST_IMAGES = 16
@@ -31,7 +31,7 @@ def may_batch(spec: ModelSpec) -> bool:
 class _Request:
     tensor: np.ndarray
     is_served: bool = False
-    answer: Answer | None = None
+    answer: RawOutputs | None = None
 
 
 class Batcher:
@@ -40,13 +40,13 @@ class Batcher:
     Every batch is filled up to one size: a GPU tunes its kernels again for each new one.
     """
 
-    def __init__(self, run: Run, size: int, example: Answer) -> None:
+    def __init__(self, run: Run, size: int, example: RawOutputs) -> None:
         self._run, self.size, self._shapes = run, size, [values.shape for values in example]
         self._waiting: list[_Request] = []
         self._is_busy = False
         self._changed = threading.Condition()
 
-    def answer(self, tensor: np.ndarray) -> Answer | None:
+    def answer(self, tensor: np.ndarray) -> RawOutputs | None:
         """None if its batch failed. The image must then run alone, so that a fault is named for its own."""
         own = _Request(tensor)
         with self._changed:
@@ -74,7 +74,7 @@ class Batcher:
             self._is_busy = True
             return batch
 
-    def together(self, tensors: list[np.ndarray]) -> list[Answer]:
+    def together(self, tensors: list[np.ndarray]) -> list[RawOutputs]:
         """The answer at each place of a batch. Empty unless every output has a row for each."""
         try:
             raw = self._run(np.concatenate([tensors[at % len(tensors)] for at in range(self.size)]))
@@ -126,7 +126,7 @@ class BatchedModel(Model):
         super().close()
         self._batcher, self._is_tried = None, False
 
-    def run(self, tensor: np.ndarray) -> Answer:
+    def run(self, tensor: np.ndarray) -> RawOutputs:
         with self._trying:
             if not self._is_tried:
                 self._is_tried = True

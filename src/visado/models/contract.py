@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from visado.errors import ModelError, refusal
+from visado.errors import ModelError, naming_image, refusal
 from visado.models.pipeline import Model, synthetic_pictures
-from visado.models.runtimes import Answer, NotLoaded
+from visado.models.runtimes import NotLoaded, RawOutputs
 from visado.plan.model_spec import ModelSpec
 
 LOADS = "loads and runs"
@@ -71,7 +71,7 @@ def _on(name: object) -> Iterator[None]:
     except ModelError as error:
         if isinstance(error, NotLoaded) or str(error) == error.public:
             raise
-        raise ModelError(f"{error}\n  on {name}", error.public) from None
+        raise naming_image(name, error) from None
 
 
 class _Trial:
@@ -100,7 +100,7 @@ class _Trial:
                 self._named_answers.append((name, self._run(picture)))
         *self.answers, self.black, self.white = (raw for _, raw in self._named_answers)
 
-    def _run(self, resized: np.ndarray) -> Answer:
+    def _run(self, resized: np.ndarray) -> RawOutputs:
         return self.model.run(self.model.tensor(resized))
 
     def _selected(self, raw: list[np.ndarray]) -> list[np.ndarray]:
@@ -192,7 +192,7 @@ def is_repeat(first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> bool
     return all(a.shape == b.shape and np.allclose(a, b, rtol=1e-4, atol=1e-6) for a, b in pairs)
 
 
-def agree(model: Model, alone: Answer, batched: Answer, tolerance: float) -> bool:
+def agree(model: Model, alone: RawOutputs, batched: RawOutputs, tolerance: float) -> bool:
     """Within a share of the highest score, and of the input's side."""
     one, other, size = model.named(alone), model.named(batched), model.input_size
     scores = [model.task.raw_scores(one), model.task.raw_scores(other)]

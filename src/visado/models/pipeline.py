@@ -15,12 +15,12 @@ from visado.models.metadata import ModelInfo, complete, file_hashes, read_info
 from visado.models.predictor import Predictor, SharedImage
 from visado.models.prepare import as_image, prepared
 from visado.models.python_models import answer_of
-from visado.models.runtimes import Answer, Port, Runtime
+from visado.models.runtimes import Port, RawOutputs, Runtime
 from visado.plan.model_spec import ModelSpec, Preprocess
 from visado.tasks.raw import Raw, Traced, finite
 from visado.tasks.registry import task_of
 
-Run = Callable[[np.ndarray], Answer]
+Run = Callable[[np.ndarray], RawOutputs]
 
 
 class Model(Predictor):
@@ -98,7 +98,7 @@ class Model(Predictor):
         extra = inputs.extra_feeds(others, self.spec, batch, size)
         return {image.name: filled if len(image.shape) == 4 else filled[0], **extra}
 
-    def run(self, tensor: np.ndarray) -> Answer:
+    def run(self, tensor: np.ndarray) -> RawOutputs:
         """Every output, for as many images as `tensor` holds."""
         feeds = self.feeds(tensor)
         raw, batch = self.load().run(feeds), self.port.shape[0] or len(tensor)
@@ -106,12 +106,12 @@ class Model(Predictor):
 
     def named(self, raw: Sequence[np.ndarray]) -> Raw:
         """What the task reads: the outputs by name, or what the plan's `decode` makes of them."""
-        names = raw.names if isinstance(raw, Answer) else [port.name for port in self.info.outputs]
+        names = raw.names if isinstance(raw, RawOutputs) else [port.name for port in self.info.outputs]
         outputs = dict(zip(names, raw, strict=True))
         if self.spec.decode is None:
             return Traced(outputs, self.info.endings)
         self._require_finite(outputs)
-        copies = Answer([values.copy() for values in raw], names)
+        copies = RawOutputs([values.copy() for values in raw], names)
         decoded = answer_of(user_code.call(self.spec.decode, "decode", copies), "decode")
         return dict(zip(decoded.names, decoded, strict=True))
 

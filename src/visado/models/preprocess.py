@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from visado.errors import DataError, ModelError, refusal
+from visado.errors import DataError, refusal
 from visado.images.depth import white_of
 from visado.images.placement import frame
 from visado.models.runtimes import Port
@@ -90,12 +90,12 @@ def _tables(mean: tuple[float, ...], std: tuple[float, ...], port: Port, white: 
         steps = np.rint(values / np.float32(port.scale)) + port.zero_point
         return steps.clip(limits.min, limits.max).astype(port.dtype)
     if port.dtype != np.uint8:
-        message = f"The model's input is {port.dtype} with no scale. Export it with a float or uint8 input."
-        raise ModelError(message, public=message)
+        raise refusal(
+            f"The model's input is {port.dtype} with no scale. Export it with a float or uint8 input."
+        )
     if (mean, std) != ((0, 0, 0), (1, 1, 1)):
-        message = (
+        raise refusal(
             "The model takes uint8 pixels as they are, so `mean` and `std` cannot be applied. "
             "Set mean = [0, 0, 0] and std = [1, 1, 1] in its `preprocess` table."
         )
-        raise ModelError(message, public=message)
     return np.tile(np.rint(levels * (255 / white)).astype(np.uint8), (3, 1))

@@ -13,7 +13,7 @@ import numpy as np
 from visado.errors import refusal
 from visado.models import user_code
 from visado.models.imports import imported_names
-from visado.models.runtimes import Answer, NotLoaded, Port, cannot, require_runtime
+from visado.models.runtimes import NotLoaded, Port, RawOutputs, cannot, require_runtime
 from visado.plan.functions import file_of
 
 SOURCE_INPUT = Port("input", (1, None, None, None), np.dtype(np.float32))
@@ -24,7 +24,7 @@ class PythonRuntime:
     def __init__(self, model: Callable[..., Any], takes_torch: bool, threads: int) -> None:
         self._model, self._takes_torch, self._threads = model, takes_torch, threads
 
-    def run(self, feeds: Mapping[str, np.ndarray]) -> Answer:
+    def run(self, feeds: Mapping[str, np.ndarray]) -> RawOutputs:
         inputs = [values.copy() for values in feeds.values()]
         with _turn, user_code.blamed_on("path"):
             return answer_of(self._in_torch(inputs) if self._takes_torch else self._model(*inputs), "path")
@@ -45,8 +45,9 @@ def _build(path: Path) -> Any:
     with user_code.blamed_on("path", NotLoaded):
         model = user_code.find(path, "path")()
     if not callable(model):
-        message = f"`path` must name a function that returns the model, not {type(model).__name__}."
-        raise NotLoaded(message, public=message)
+        raise refusal(
+            f"`path` must name a function that returns the model, not {type(model).__name__}.", NotLoaded
+        )
     return model
 
 
@@ -114,7 +115,7 @@ def _load(path: Path) -> Any:
         raise cannot("load", path, error) from error
 
 
-def answer_of(returned: object, key: str) -> Answer:
+def answer_of(returned: object, key: str) -> RawOutputs:
     """Every array in what was returned, under its key in a dictionary, or else its position."""
     arrays: dict[str, np.ndarray] = {}
     for name, values in _arrays(returned, ""):
@@ -123,7 +124,7 @@ def answer_of(returned: object, key: str) -> Answer:
         raise refusal(
             f"The code under `{key}` must return arrays, but it returned {type(returned).__name__}."
         )
-    return Answer(arrays.values(), arrays)
+    return RawOutputs(arrays.values(), arrays)
 
 
 def _arrays(value: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:

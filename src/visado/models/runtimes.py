@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from visado.errors import ModelError, unknown
+from visado.errors import ModelError, refusal, unknown
 from visado.plan.model_spec import ProviderOptions
 
 CPU = "CPUExecutionProvider"
@@ -47,7 +47,7 @@ class Port:
         return self.shape[1:3] if self.channels_last else self.shape[2:4]
 
 
-class Answer(list[np.ndarray]):
+class RawOutputs(list[np.ndarray]):
     """A model's outputs, in its own order. Each can be had by its name too."""
 
     def __init__(self, outputs: Iterable[np.ndarray], names: Iterable[str]) -> None:
@@ -61,8 +61,8 @@ class Answer(list[np.ndarray]):
             else super().__getitem__(key)
         )
 
-    def part(self, images: slice, batch: int) -> "Answer":
-        return Answer((each[images] if each.shape[:1] == (batch,) else each for each in self), self.names)
+    def part(self, images: slice, batch: int) -> "RawOutputs":
+        return RawOutputs((each[images] if each.shape[:1] == (batch,) else each for each in self), self.names)
 
 
 class NotLoaded(ModelError):
@@ -70,7 +70,7 @@ class NotLoaded(ModelError):
 
 
 class Runtime(Protocol):
-    def run(self, feeds: Mapping[str, np.ndarray]) -> Answer:
+    def run(self, feeds: Mapping[str, np.ndarray]) -> RawOutputs:
         """Every output, in the file's order. Several threads may call this at once."""
 
 
@@ -79,8 +79,7 @@ class OnnxRuntime:
         import onnxruntime
 
         for provider in settings.keys() - set(providers):
-            message = f"`provider_options`: {unknown('provider', provider, providers)}"
-            raise NotLoaded(message, public=message)
+            raise refusal(f"`provider_options`: {unknown('provider', provider, providers)}", NotLoaded)
         asked = [
             (name, {key: _option(value) for key, value in settings.get(name, {}).items()})
             for name in providers
@@ -115,14 +114,14 @@ class OnnxRuntime:
                 raise not_used(providers[0], "it takes none of the model's operators")
         self._path, self._names = path, [output.name for output in self._session.get_outputs()]
 
-    def run(self, feeds: Mapping[str, np.ndarray]) -> Answer:
+    def run(self, feeds: Mapping[str, np.ndarray]) -> RawOutputs:
         try:
             outputs = self._session.run(None, feeds)
         except Exception as error:
             raise cannot("run", self._path, error) from error
         # A sequence or a map fits no layout, but keeps its place among the outputs.
         arrays = (output if isinstance(output, np.ndarray) else np.empty(0, object) for output in outputs)
-        return Answer(arrays, self._names)
+        return RawOutputs(arrays, self._names)
 
 
 def _option(value: object) -> str:
@@ -133,8 +132,7 @@ def require_runtime(package: str) -> None:
     found = find_spec(package)
     if found is None or found.origin is None:
         wanted = "pytest-visado[tflite]" if package == "ai_edge_litert" else package
-        message = f'This model needs a runtime that is not installed: pip install "{wanted}"'
-        raise ModelError(message, public=message)
+        raise refusal(f'This model needs a runtime that is not installed: pip install "{wanted}"')
 
 
 def cannot(verb: str, path: Path, error: Exception) -> ModelError:

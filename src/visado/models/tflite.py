@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from visado.models.runtimes import Answer, Port, cannot, require_runtime
+from visado.models.runtimes import Port, RawOutputs, cannot, require_runtime
 
 
 class LiteRuntime:
@@ -27,7 +27,7 @@ class LiteRuntime:
             self._local.interpreter = _open(self._path, self._threads)
         return self._local.interpreter
 
-    def run(self, feeds: Mapping[str, np.ndarray]) -> Answer:
+    def run(self, feeds: Mapping[str, np.ndarray]) -> RawOutputs:
         interpreter = self._interpreter()
         try:
             inputs = interpreter.get_input_details()
@@ -39,7 +39,7 @@ class LiteRuntime:
                 interpreter.set_tensor(port["index"], feeds[port["name"]])
             interpreter.invoke()
             ports = interpreter.get_output_details()
-            return Answer(
+            return RawOutputs(
                 [_real_values(interpreter, port) for port in ports], [port["name"] for port in ports]
             )
         except (ValueError, RuntimeError) as error:

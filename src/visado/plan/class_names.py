@@ -1,6 +1,5 @@
 """A list of class names: in the plan, or in the JSON, YAML or text file that it names."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -10,9 +9,9 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, ValidationInfo
 
 from visado.plan.fields import Label
+from visado.plan.small_files import read_small_text, read_structured
 
 UNUSED = "N/A"  # A position that no class has, as DETR's own lists call it.
-MAX_NAMES_MB = 5
 MAX_CLASSES = 100_000
 
 _HOLDERS = ("id2label", "names", "classes", "labels")
@@ -41,28 +40,6 @@ def read_names(path: Path) -> list[str]:
     if len(numbered) == len(lines) == len({line[1] for line in numbered}) and int(numbered[0][1]) == 0:
         return names_in({line[1]: line[2] for line in numbered}, path)
     return lines
-
-
-def read_small_text(path: Path, limit_mb: int = MAX_NAMES_MB) -> str:
-    try:
-        if path.stat().st_size > limit_mb * 10**6:
-            raise ValueError(f"{path} is past the limit of {limit_mb} MB; is this the right file?")
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise ValueError(f"{path} is not UTF-8; save it with that encoding") from None
-    except OSError as error:
-        raise ValueError(f"{path} cannot be read: {error.strerror}") from None
-
-
-def read_structured(path: Path) -> Any:
-    """JSON or YAML. YAML's values all stay text, so that a class called `no` is not false."""
-    import yaml
-
-    text = read_small_text(path)
-    try:
-        return json.loads(text) if path.suffix.lower() == ".json" else yaml.load(text, yaml.BaseLoader)
-    except (ValueError, yaml.YAMLError, RecursionError) as error:
-        raise ValueError(f"{path} is not valid {path.suffix[1:].upper()}: {error}") from None
 
 
 def names_in(content: Any, path: Path) -> list[str]:

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from visado.errors import some, unknown
-from visado.plan.class_names import names_in, read_small_text, read_structured
+from visado.plan.class_names import names_in
+from visado.plan.small_files import read_small_text, read_structured
 
 SUFFIXES = (".yaml", ".yml")
 USUAL_SPLITS = {"test": ("test", "val"), "calibration": ("val",), "training": ("train",)}  # By role.

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from visado.evidence.records import Evidence
 from visado.exhibits.parts import Table
 from visado.report import selection, words
-from visado.report.exports import junit_xml, markdown_text
+from visado.report.junit import junit_xml
+from visado.report.markdown import markdown_text
 from visado.report.templating import render
 
 

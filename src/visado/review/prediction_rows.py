@@ -44,12 +44,12 @@ def _of_dataset(store: Store, dataset: str, sections: list[GateErrors]) -> pd.Da
     for section in sections:
         for part in section.parts:
             unit_of, finding = part.reviews[-1].material.cohort.unit_of, part.reviews[-1].finding
-            subject = ", ".join(section.gates) + (f" / {finding}" if finding else "")
+            heading = ", ".join(section.gates) + (f" / {finding}" if finding else "")
             for review, source in zip(part.reviews, section.sources, strict=True):
                 decisions = np.array([review.decision(unit) for unit in range(len(part.kinds))], object)
                 whose = f" ({source.reference})" if source.reference else ""
-                columns[f"decision: {subject}{whose}"] = _as_text(decisions)[unit_of]
-            columns[f"error: {subject}"] = part.kinds[unit_of]
+                columns[f"decision: {heading}{whose}"] = _as_text(decisions)[unit_of]
+            columns[f"error: {heading}"] = part.kinds[unit_of]
     return pd.DataFrame(columns)
 
 

@@ -21,7 +21,7 @@ from visado.experiments.entries import required_entries
 from visado.experiments.marks import mark_of
 from visado.inference.cache import Cache, make_cache_folder
 from visado.report.document import render_document, render_page
-from visado.report.exports import junit_xml
+from visado.report.junit import junit_xml
 from visado.session.collection import Experiments, PlanFile, assign_tests, data_folders, entry_id
 from visado.session.finishing import finish
 from visado.session.folder import UNFINISHED, write_whole

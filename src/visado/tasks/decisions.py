@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from visado.datasets.cases import PRESENT, UNKNOWN
-from visado.errors import DataError
+from visado.errors import DataError, refusal
 from visado.tasks.outputs import Columns, Outputs
 
 FLAG, CHOICE = "flag", "choice"  # Whether the image is flagged, and the index of its class.
@@ -26,11 +26,11 @@ class Decisions(Outputs):
 
     def column(self, name: str) -> np.ndarray:
         if name not in self.columns:
-            reason = (
+            raise refusal(
                 "A table of `decisions` does not answer this gate's question. For a figure of classes it "
-                "must name each image's class; for screening, give `positive` and `negative`."
+                "must name each image's class; for screening, give `positive` and `negative`.",
+                DataError,
             )
-            raise DataError(reason, reason)
         return self.columns[name]
 
     def flags(self, name: str) -> tuple[np.ndarray, np.ndarray]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from visado.datasets.cases import Cases
 from visado.datasets.cohort import Cohort
-from visado.errors import DataError
+from visado.errors import DataError, refusal
 from visado.exhibits.parts import Exhibits, Table
 from visado.plan.dataset_spec import Dataset
 from visado.plan.model_spec import ModelSpec
@@ -66,16 +66,16 @@ class Material:
         per_unit = values[self.cohort.first_case]
         if (per_unit[self.cohort.unit_of] != values).any():
             reason = f'{column!r} differs within a group, so unit = "group" cannot split by it'
-            raise DataError(f"datasets.{self.name}: {reason}", f"datasets.{self.name}: {reason}")
+            raise refusal(f"datasets.{self.name}: {reason}", DataError)
         return per_unit
 
 
 def require_labels(dataset: str, cases: Cases) -> np.ndarray:
     if cases.labels is None:
-        reason = (
-            f"datasets.{dataset} has no labels; give `labels`, or put its images in one sub-folder per class"
+        raise refusal(
+            f"datasets.{dataset} has no labels; give `labels`, or put its images in one sub-folder per class",
+            DataError,
         )
-        raise DataError(reason, reason)
     return cases.labels
 
 

@@ -25,7 +25,9 @@ from visado.exhibits.parts import Chart, Exhibits, Interval, Picture, Series, Ta
 from visado.exhibits.text import spreadsheet_text
 from visado.report import words
 from visado.report.document import render_document, render_page
-from visado.report.exports import junit_xml, summary_markdown, table_csv
+from visado.report.junit import junit_xml
+from visado.report.markdown import summary_markdown
+from visado.report.spreadsheets import table_csv
 
 HOSTILE = "\"'><script>alert(1)</script></style></title><img src=x onerror=alert(1)>{{ 7*7 }}\x00\r\x1b"
 

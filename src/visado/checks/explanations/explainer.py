@@ -45,10 +45,10 @@ class Explainer:
         self, pixels: np.ndarray, recipe: Recipe, boxes: np.ndarray, relative: bool, draw: bool
     ) -> dict[str, Any]:
         """One image's measures and, if `draw`, its overlay, as JSON."""
-        subject = ExplainedImage(self, pixels, recipe)
-        explained = subject.explain(recipe.method)
-        measures = asdict(subject.measure(explained, boxes, relative))
-        return {"measures": measures, "overlay": overlay(subject.resized, explained) if draw else None}
+        image = ExplainedImage(self, pixels, recipe)
+        explained = image.explain(recipe.method)
+        measures = asdict(image.measure(explained, boxes, relative))
+        return {"measures": measures, "overlay": overlay(image.resized, explained) if draw else None}
 
     def scores(self, resized: np.ndarray) -> np.ndarray:
         return self.model.task.explained(self._raw(resized))

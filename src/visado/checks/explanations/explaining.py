@@ -11,7 +11,7 @@ from pydantic import Field
 from visado.checks.check import About, Check, Slice
 from visado.checks.explanations import choice
 from visado.checks.explanations.recipe import INSTEAD, Fill, Measures, Method, Recipe
-from visado.errors import DataError
+from visado.errors import DataError, refusal
 from visado.evidence import views
 from visado.evidence.runner import Runner
 from visado.evidence.store import Observation, Store
@@ -219,8 +219,7 @@ def _explain(runner: Runner, gate: ExplanationsCheck) -> Explained:
     chosen = choice.sample(cases, runner.store.task, runner.order(gate.dataset), gate.images, boxed).tolist()
     if not chosen:
         needs = "a box of a class that is not ignored" if boxed else "a label that is gradable and positive"
-        message = f"datasets.{gate.dataset} has no image to explain: none has {needs}."
-        raise DataError(message, public=message)
+        raise refusal(f"datasets.{gate.dataset} has no image to explain: none has {needs}.", DataError)
     shown = _to_show(runner, gate.dataset, chosen) if runner.plan.visado.show_images else {}
     recipes = dict.fromkeys(shown, replace(recipe, repeat=False, against=None)) | dict.fromkeys(
         chosen, recipe

@@ -32,7 +32,7 @@ class Annotations:
     coco_classes: dict[str, str] | None = None
 
 
-class Images:
+class ImagesToBox:
     """A dataset's images, as a source of boxes must account for them."""
 
     def __init__(self, listing: Listing, folder: Path | None) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from visado.datasets.boxes.annotations import Annotations, Box, Images
+from visado.datasets.boxes.annotations import Annotations, Box, ImagesToBox
 from visado.datasets.files import open_text
 from visado.errors import DataError, some
 from visado.plan.model_spec import NOT_SUPPORTED
@@ -23,7 +23,7 @@ _OTHER_FORMATS = {  # By a key of the file, or of its first entry.
     "_via_img_metadata": "a VIA project",
 }
 
-Record = dict[str, Any]
+JsonObject = dict[str, Any]
 
 
 def load_json(path: Path) -> Any:
@@ -44,7 +44,7 @@ def seems_to_be(document: Any) -> str:
     return next((f" It seems to be {kind}." for key, kind in _OTHER_FORMATS.items() if key in keys), "")
 
 
-def corners_of(record: Record, where: str) -> tuple[float, float, float, float]:
+def corners_of(record: JsonObject, where: str) -> tuple[float, float, float, float]:
     try:
         x, y, width, height = map(float, record["bbox"])
     except (KeyError, TypeError, ValueError, OverflowError):
@@ -55,7 +55,7 @@ def corners_of(record: Record, where: str) -> tuple[float, float, float, float]:
     return x, y, x + width, y + height
 
 
-def read_coco(path: Path, images: Images) -> Annotations:
+def read_coco(path: Path, images: ImagesToBox) -> Annotations:
     document = load_json(path)
     for part in _PARTS:
         records = document.get(part) if isinstance(document, dict) else None
@@ -81,7 +81,7 @@ def read_coco(path: Path, images: Images) -> Annotations:
 
 
 def _boxes(
-    path: Path, records: list[Record], case_of: dict[str, int], names: dict[str, str]
+    path: Path, records: list[JsonObject], case_of: dict[str, int], names: dict[str, str]
 ) -> Iterator[Box]:
     for number, record in enumerate(records, 1):
         where = f"{path}, annotation {record.get('id', number)}"
@@ -93,19 +93,19 @@ def _boxes(
             yield Box(case_of[image], names[category], corners_of(record, where), where, crowd)
 
 
-def _size(image: Record) -> tuple[float, float] | None:
+def _size(image: JsonObject) -> tuple[float, float] | None:
     try:
         return float(image["width"]), float(image["height"])
     except (KeyError, TypeError, ValueError, OverflowError):
         return None
 
 
-def _without_masks(record: Record) -> Record:
+def _without_masks(record: JsonObject) -> JsonObject:
     record.pop("segmentation", None)  # Most of a file's size, and never used.
     return record
 
 
-def _by_id(path: Path, document: Record, part: str, key: str) -> dict[str, str]:
+def _by_id(path: Path, document: JsonObject, part: str, key: str) -> dict[str, str]:
     values: dict[str, str] = {}
     for number, record in enumerate(document[part], 1):
         if "id" not in record or key not in record:

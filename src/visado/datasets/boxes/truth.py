@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from visado.datasets.boxes.annotations import Annotations, Images
+from visado.datasets.boxes.annotations import Annotations, ImagesToBox
 from visado.datasets.boxes.coco import read_coco
 from visado.datasets.boxes.sizes import check_sizes
 from visado.datasets.boxes.table import read_table
@@ -33,7 +33,7 @@ def read_boxes(
     assert dataset.boxes is not None
     if not classes:
         raise DataError(f"{dataset.boxes}: boxes need the model's `classes`.")
-    images, by_name = Images(listing, dataset.images), ClassMap(name, classes, dataset.label_map)
+    images, by_name = ImagesToBox(listing, dataset.images), ClassMap(name, classes, dataset.label_map)
     annotations = _read(dataset, images, classes)
     listed: np.ndarray = np.fromiter(_rows(annotations, by_name), np.dtype((np.float64, 7)))
     table = listed[np.sort(np.unique(listed, axis=0, return_index=True)[1])]
@@ -54,7 +54,7 @@ def read_boxes(
     return boxes
 
 
-def _read(dataset: Dataset, images: Images, classes: Sequence[str]) -> Annotations:
+def _read(dataset: Dataset, images: ImagesToBox, classes: Sequence[str]) -> Annotations:
     path = dataset.boxes
     assert path is not None
     files = list_files(path) if path.is_dir() else []

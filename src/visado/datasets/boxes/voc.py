@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
-from visado.datasets.boxes.annotations import MAX_FILE_MB, Annotations, Box, Images
+from visado.datasets.boxes.annotations import MAX_FILE_MB, Annotations, Box, ImagesToBox
 from visado.datasets.files import check_size
 from visado.datasets.spelling import as_answer, as_number
 from visado.errors import DataError
@@ -13,7 +13,7 @@ from visado.plan.model_spec import NOT_SUPPORTED
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
-def read_voc(folder: Path, files: Sequence[str], images: Images) -> Annotations:
+def read_voc(folder: Path, files: Sequence[str], images: ImagesToBox) -> Annotations:
     """The `filename` within a file is not used: tools leave it as it was when images are renamed."""
     cases = images.match(folder, [name[: -len(".xml")] for name in files], "add a file with no <object>")
     boxes, sizes = [], {}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from visado.datasets.boxes.annotations import MAX_FILE_MB, Annotations, Box, Images
+from visado.datasets.boxes.annotations import MAX_FILE_MB, Annotations, Box, ImagesToBox
 from visado.datasets.files import open_text
 from visado.datasets.spelling import as_number, fold
 from visado.errors import DataError
@@ -26,7 +26,9 @@ class _Line(NamedTuple):
     values: list[float]
 
 
-def read_yolo(dataset: Dataset, files: Sequence[str], images: Images, classes: Sequence[str]) -> Annotations:
+def read_yolo(
+    dataset: Dataset, files: Sequence[str], images: ImagesToBox, classes: Sequence[str]
+) -> Annotations:
     """`files` lie in the folder of `boxes`, and `classes` are the model's."""
     folder = dataset.boxes
     assert folder is not None

@@ -9,7 +9,7 @@ import numpy as np
 
 from visado.datasets.cases import UNKNOWN
 from visado.datasets.spelling import as_number
-from visado.errors import DataError, some
+from visado.errors import DataError, refusal, some
 from visado.exhibits import display
 from visado.exhibits.numbers import number
 from visado.exhibits.parts import Chart, Exhibits, Series, Table
@@ -93,11 +93,11 @@ class Chosen(Answers[Choices]):
         labels = require_labels(material.name, material.cases)
         indices = material.cases.class_indices(material.model.classes)
         if open_ended := sorted(set(labels[(indices < 0) & ~material.cases.ungradable].tolist())):
-            reason = (
+            raise refusal(
                 f"datasets.{material.name}: the label {some(open_ended)} does not say which class an image "
-                "is. Gate on sensitivity and specificity, or give its class in `label_map`"
+                "is. Gate on sensitivity and specificity, or give its class in `label_map`",
+                DataError,
             )
-            raise DataError(reason, reason)
         return indices[material.cohort.first_case]
 
     def sample(self, units: np.ndarray, prevalence: float | None = None) -> Choices:

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from visado.datasets.cases import TrueBoxes
-from visado.errors import DataError
+from visado.errors import DataError, refusal
 from visado.stats.average_precision import Matches
 from visado.tasks.detection.detections import Detections
 from visado.tasks.ranked_question import MOST_DETECTIONS
@@ -21,8 +21,10 @@ PAIRS_AT_ONCE = 250_000
 
 def in_pixels(truth: TrueBoxes, found: Detections) -> TrueBoxes:
     if found.box is None or (truth.relative and found.sizes is None):
-        reason = "figures of boxes need stored predictions with x1,y1,x2,y2, and img_w,img_h for YOLO labels"
-        raise DataError(reason, reason)
+        raise refusal(
+            "figures of boxes need stored predictions with x1,y1,x2,y2, and img_w,img_h for YOLO labels",
+            DataError,
+        )
     if not truth.relative or found.sizes is None:
         return truth
     return replace(truth, box=truth.box * np.tile(found.sizes[truth.case], 2), relative=False)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from visado.datasets.boxes.coco import Record, corners_of, load_json, seems_to_be
+from visado.datasets.boxes.coco import JsonObject, corners_of, load_json, seems_to_be
 from visado.datasets.cases import Cases
 from visado.datasets.predictions import UNUSED_ROWS, Rows
 from visado.errors import DataError, some
@@ -57,7 +57,7 @@ def read_results(path: Path, cases: Cases) -> tuple[Rows, np.ndarray]:
 
 
 def _looked_up(
-    path: Path, records: list[Record], key: str, positions: Mapping[str, int | None], fault: str
+    path: Path, records: list[JsonObject], key: str, positions: Mapping[str, int | None], fault: str
 ) -> np.ndarray:
     found = [positions.get(str(record.get(key))) for record in records]
     if None in found:
@@ -66,7 +66,7 @@ def _looked_up(
     return np.array(found, np.int32)
 
 
-def _scores(path: Path, records: list[Record]) -> list[float]:
+def _scores(path: Path, records: list[JsonObject]) -> list[float]:
     scores = [record.get("score", "") for record in records]
     for at, score in enumerate(scores):
         if not isinstance(score, (float, int)) or not 0 <= score <= 1:
@@ -74,7 +74,7 @@ def _scores(path: Path, records: list[Record]) -> list[float]:
     return scores
 
 
-def _corners(path: Path, records: list[Record]) -> np.ndarray:
+def _corners(path: Path, records: list[JsonObject]) -> np.ndarray:
     """All at once, or else one by one, which names the result at fault."""
     with suppress(TypeError, ValueError, OverflowError), np.errstate(all="ignore"):
         boxes = np.array([record.get("bbox") for record in records], float)

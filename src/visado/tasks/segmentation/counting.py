@@ -8,7 +8,7 @@ import numpy as np
 
 from visado.datasets.cases import Cases
 from visado.datasets.mask_folders import find_masks
-from visado.errors import DataError, some
+from visado.errors import DataError, about_file, some
 from visado.images.decoding import read_bytes
 from visado.images.masks import read_mask
 from visado.images.perturbations import Perturbation, moved
@@ -20,7 +20,7 @@ from visado.tasks.tallier import Packed, Tallier
 
 WHITE = 255
 PIXELS_AT_ONCE = 2**20
-COLOURS = {"found": (0, 158, 115), "missed": (86, 180, 233), "false": (255, 0, 255)}
+TINTS = {"found": (0, 158, 115), "missed": (86, 180, 233), "false": (255, 0, 255)}
 LEGEND = "green is found, blue is missed or taken for another class, magenta is false"
 
 
@@ -113,7 +113,7 @@ class MaskTallier(Tallier):
         for name, part in parts.items():
             share = cv2.resize(part * np.uint8(WHITE), picture.shape[1::-1], interpolation=cv2.INTER_AREA)
             cover = 0.8 * np.sqrt(share[..., None] / WHITE)  # The root keeps a speck visible.
-            picture[:] = picture * (1 - cover) + cover * COLOURS[name]
+            picture[:] = picture * (1 - cover) + cover * TINTS[name]
         return "green is what the model marks" if packed is None else LEGEND
 
     def true_areas(self, case: int) -> np.ndarray:
@@ -133,10 +133,8 @@ class MaskTallier(Tallier):
     def _indexes(self, packed: Packed) -> np.ndarray:
         """By the candidate's classes."""
         none = len(self._classes)
-        try:
+        with about_file(packed.file or "its mask"):
             values = read_mask(packed.data)
-        except DataError as error:
-            raise DataError(f"{packed.file or 'its mask'}: {error}") from None
         meant = dict(enumerate(map(self._classes.index, packed.classes)))
         if packed.file and len(meant) == 2 and not (values == 1).any():
             meant[WHITE] = meant[1]
@@ -155,10 +153,8 @@ class MaskTallier(Tallier):
 
 def _read(path: Path | None, classes: Sequence[str]) -> Packed:
     assert path is not None
-    try:
+    with about_file(path):
         return Packed(read_bytes(path), classes, path)
-    except DataError as error:
-        raise DataError(f"{path}: {error}") from None
 
 
 def _strange(values: np.ndarray, classes: Sequence[str]) -> str:

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from visado.errors import DataError
+from visado.errors import DataError, refusal
 from visado.exhibits import display
 from visado.exhibits.numbers import number
 from visado.exhibits.parts import Chart, Exhibits, Table
@@ -18,7 +18,7 @@ from visado.tasks.question import Answers, Material, Question
 from visado.tasks.segmentation.tallies import Tallies
 
 SAME_DICE = 0.8  # Two masks of a class that overlap less are a flip.
-MOST_CLASSES_DRAWN = 8
+MOST_DICE_DRAWN = 8
 METHOD = (
     "dice and iou pool the pixels of all images, and the means are over classes. image_dice and hd95 are "
     "means over the images that have the class: where the model marks none of it, Dice is 0 and the distance "
@@ -58,8 +58,9 @@ class Marked(Answers[Marks]):
         """At worst, an ungradable image has each class wherever the model does not mark it."""
         material, records = self.material, self.tallies.records[units]
         if material.cases.masks is None:
-            reason = f"datasets.{material.name} has no `masks`, so there is no truth to judge by"
-            raise DataError(reason, reason)
+            raise refusal(
+                f"datasets.{material.name} has no `masks`, so there is no truth to judge by", DataError
+            )
         true, predicted, hit, hd95 = (
             self.counts(name)[units] for name in ("true", "predicted", "hit", "hd95")
         )
@@ -180,7 +181,7 @@ def _presence(judged: Marks) -> Table:
 
 def _charts(judged: Marks) -> list[Chart]:
     pooled = {name: MASK_METRICS["dice"].estimate(judged, name) for name in judged.classes}
-    lowest = sorted(pooled, key=lambda name: np.nan_to_num(pooled[name].value))[:MOST_CLASSES_DRAWN]
+    lowest = sorted(pooled, key=lambda name: np.nan_to_num(pooled[name].value))[:MOST_DICE_DRAWN]
     series = [
         display.intervals(m, {name: display.cell(MASK_METRICS[m].estimate(judged, name)) for name in lowest})
         for m in ("dice", "image_dice")
