@@ -32,7 +32,7 @@ class Stamp(NamedTuple):
         return cls(status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
-class Record(Protocol):
+class Memory(Protocol):
     def get(self, key: str) -> bytes | None: ...
 
     def put(self, key: str, value: bytes) -> None: ...
@@ -42,12 +42,12 @@ class Record(Protocol):
     def close(self) -> None: ...
 
 
-_record: Record | None = None
+_record: Memory | None = None
 _systems: dict[int, str] = {}  # The kind of file system, by device.
 _met: dict[str, int] = {}  # The hash of the stamp that each path had when its digest was last given.
 
 
-def keep_in(record: Record | None) -> None:
+def keep_in(record: Memory | None) -> None:
     """For the whole process: an entry is a fact about a file, whoever asks. Without one, all is read."""
     global _record
     if _record:
@@ -102,7 +102,7 @@ def _noted(path: Path, read: Callable[[BufferedReader], tuple[T, "hashlib._Hash"
     return content, digest
 
 
-def _settled_at(record: Record, path: Path, stamp: Stamp) -> float:
+def _settled_at(record: Memory, path: Path, stamp: Stamp) -> float:
     """From when, by this machine's clock, any edit of the file must give it another stamp."""
     # Whole seconds are those of a coarse clock, or of a disk image whose builder set every time.
     if os.name == "posix" and stamp.inode and stamp.changed_ns % 10**9:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from visado.datasets import listing
-from visado.datasets.files import Index
+from visado.datasets.ids import Index
 from visado.datasets.spelling import Vocabulary
 from visado.errors import DataError
 from visado.plan.dataset_spec import Dataset

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from visado.datasets.files import IMAGE_SUFFIXES, SAVE_AS, check_size, open_text
+from visado.datasets.files import IMAGE_SUFFIXES
 from visado.datasets.spelling import trim
+from visado.datasets.text_files import SAVE_AS, check_size, open_text
 from visado.errors import DataError
 
 

@@ -6,15 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from visado.datasets.files import (
-    IMAGE_SUFFIXES,
-    Index,
-    id_key,
-    is_supported,
-    list_files,
-    may_be_picture,
-    split_suffix,
-)
+from visado.datasets.files import IMAGE_SUFFIXES, is_supported, list_files, may_be_picture, split_suffix
+from visado.datasets.ids import Index, id_key
 from visado.datasets.sheets import Sheet, at_rows, naming
 from visado.datasets.spelling import Vocabulary, trim
 from visado.errors import MOST_NAMED, DataError, some

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from visado.datasets.cases import Cases, TrueMasks
-from visado.datasets.files import Index, digest_of, id_key, list_files, may_be_picture, split_suffix
+from visado.datasets.files import digest_of, list_files, may_be_picture, split_suffix
+from visado.datasets.ids import Index, id_key
 from visado.datasets.listing import Listing
 from visado.datasets.spelling import Vocabulary
 from visado.errors import MOST_NAMED, DataError, some

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from visado.datasets.cases import Cases
-from visado.datasets.files import assign, id_key
 from visado.datasets.grids import GridLimits
+from visado.datasets.ids import assign, id_key
 from visado.datasets.listing import check_header
 from visado.datasets.sheets import Sheet, Texts
 from visado.datasets.spelling import Vocabulary, as_number, fold_header

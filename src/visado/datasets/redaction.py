@@ -5,7 +5,8 @@ from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
-from visado.datasets.files import IMAGE_SUFFIXES, id_key, split_suffix
+from visado.datasets.files import IMAGE_SUFFIXES, split_suffix
+from visado.datasets.ids import id_key
 from visado.datasets.reading import list_dataset
 from visado.datasets.spelling import fold, tidy, trim
 from visado.datasets.subjects import groups_outside_table

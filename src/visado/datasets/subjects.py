@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from visado.datasets.cases import Cases
-from visado.datasets.files import id_key, list_files, split_suffix
+from visado.datasets.files import list_files, split_suffix
+from visado.datasets.ids import id_key
 from visado.datasets.sheets import Sheet, naming
 from visado.datasets.spelling import fold
 from visado.errors import DataError, some

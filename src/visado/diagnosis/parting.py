@@ -16,13 +16,13 @@ from visado.errors import some
 from visado.evidence.records import Cause
 from visado.exhibits.parts import Chart, Series
 
-ROUNDING = 1e-3  # The relative error that fp16 alone gives.
+FP16_ROUNDING = 1e-3  # The relative error that fp16 alone gives.
 INT8_ROUNDING = 0.02
 JUMP = 5
 LAYERS = {"Conv", "Gemm", "MatMul"}
 # These make no new value, and an exporter adds them freely.
-CARRIERS = {"Cast", "Flatten", "Identity", "Reshape", "Shape", "Squeeze", "Transpose", "Unsqueeze"}
-FIX = (
+PASSING_ON = {"Cast", "Flatten", "Identity", "Reshape", "Shape", "Squeeze", "Transpose", "Unsqueeze"}
+CHECK_THE_NODE = (
     "Check that node's weights and attributes in both models, and that both come from the same checkpoint. "
     "Then export the wrong one again."
 )
@@ -37,12 +37,12 @@ def parting(gate: str, model: ModelProto, own: Sketches, reference: Sketches) ->
     moving = varying(model)
     nodes = [node for node in model.graph.node if moving.intersection(node.output)]
     errors = _lasting_errors(nodes, _nearest(own, reference))
-    noise = INT8_ROUNDING if any("Quantize" in node.op_type for node in nodes) else ROUNDING
+    noise = INT8_ROUNDING if any("Quantize" in node.op_type for node in nodes) else FP16_ROUNDING
     agreed = dict.fromkeys(moving, 0.0)  # The error of each tensor, as the last node to compute left it.
     for position, node in enumerate(nodes, 1):
         before = max(agreed.get(name, 0) for name in reads(node))
         after = errors[position - 1]
-        if node.op_type in CARRIERS or after == np.inf:
+        if node.op_type in PASSING_ON or after == np.inf:
             after = before
         elif after >= JUMP * max(before, noise):
             name, weights = node.name or node.output[0], _weights(model, node)
@@ -52,11 +52,11 @@ def parting(gate: str, model: ModelProto, own: Sketches, reference: Sketches) ->
                 shown_by=f"On {len(next(iter(own.values()))[1])} images, its inputs are within "
                 f"{before:.1%} of the reference's, and from its output on no tensor is nearer than "
                 f"{after:.1%}.",
-                fix=FIX,
+                fix=CHECK_THE_NODE,
                 chart=_chart(errors, position, name),
             )
             earlier = zip(nodes[: position - 1], errors, strict=False)
-            return Parting(cause, any(x.op_type in LAYERS and error < ROUNDING for x, error in earlier))
+            return Parting(cause, any(x.op_type in LAYERS and error < FP16_ROUNDING for x, error in earlier))
         agreed |= dict.fromkeys(node.output, after)
     return None
 
@@ -69,7 +69,7 @@ def _nearest(own: Sketches, reference: Sketches) -> dict[str, float]:
     nearest = {}
     for name, (size, rows) in own.items():
         spread = np.linalg.norm(rows - rows.mean(0))
-        if size in by_size and spread > ROUNDING * np.linalg.norm(rows):  # Constants agree by accident.
+        if size in by_size and spread > FP16_ROUNDING * np.linalg.norm(rows):  # Constants agree by accident.
             gaps = np.array(by_size[size]) - rows
             whole = np.linalg.norm(gaps, axis=(1, 2)) / np.linalg.norm(rows)
             # A large offset, such as a grid of anchors, would hide an error in what varies by image.

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from visado.datasets.files import Index, is_supported
+from visado.datasets.files import is_supported
 from visado.datasets.grids import WORKBOOKS
+from visado.datasets.ids import Index
 from visado.datasets.labels import split_findings
 from visado.datasets.listing import label_by_folder, list_folder
 from visado.datasets.meanings import ClassMap

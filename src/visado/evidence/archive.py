@@ -108,7 +108,7 @@ class Archive:
 
     def _checksum(self, name: str) -> str:
         with self.open(name) as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+            return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
 
     def evidence(self) -> Evidence:
         try:

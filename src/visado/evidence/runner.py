@@ -19,7 +19,7 @@ from visado.datasets.subjects import with_groups
 from visado.digests import recalled
 from visado.errors import DataError, ModelError, VisadoError, about_file, naming_image, refusal
 from visado.evidence import views
-from visado.evidence.store import CUT_SHORT, ImageRules, Look, Observation, Store
+from visado.evidence.store import CUT_SHORT, ImageRules, Look, Observed, Store
 from visado.images.decoding import decode, is_16_bit, read_hashed
 from visado.images.depth import DepthUnknown, evident_depth
 from visado.inference.cache import content_key
@@ -40,7 +40,6 @@ from visado.versions import release
 IMAGE_REPLACED = "An image file was replaced during the run."
 
 T = TypeVar("T")
-Observed = TypeVar("Observed", bound=Observation)
 
 SoFar = Callable[[Look | None], Store]  # The store as it would be if the pass ended now, at this look.
 

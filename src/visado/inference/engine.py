@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TextIO, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TextIO
 
 from threadpoolctl import threadpool_limits
 
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from visado.inference.cluster import Cluster
     from visado.plan.schema import Settings
 
-T = TypeVar("T")
 
 LOOK_AHEAD = 8  # Images per thread, so that one slow image does not idle the other cores.
 
@@ -36,6 +35,9 @@ class Done(NamedTuple):
     digest: str
     description: bytes
     results: list[bytes]
+
+
+Outcome = Done | str  # Of one image: its results, or why it cannot be read.
 
 
 class Engine:
@@ -112,7 +114,7 @@ class _Work:
         self._jobs: list[Job] = [Describe(), *asked]
         self._keys = [cluster.key(job) if cluster else job.key(cpu_kind()) for job in self._jobs]
 
-    def begin(self, pool: Executor, case: int) -> Done | Future[Done | str]:
+    def begin(self, pool: Executor, case: int) -> Done | Future[Outcome]:
         """Handing an image to a thread costs more than looking it up."""
         done = self._recall(case)
         return done if done and not self._reduce else pool.submit(self._finish, case, done)
@@ -123,7 +125,7 @@ class _Work:
         found = self._engine.cache.get_all(self._entries(digest))
         return None if None in found else _done(case, digest, found)
 
-    def _finish(self, case: int, done: Done | None) -> Done | str:
+    def _finish(self, case: int, done: Done | None) -> Outcome:
         path = self._paths[case]
         try:
             with room_for_file(path):
@@ -164,9 +166,9 @@ def _done(case: int, digest: str, found: Sequence[bytes | None]) -> Done:
     return Done(case, digest, description, results)
 
 
-def _in_turn(begun: Iterable[T | Future[T]], most: int) -> Iterator[T]:
+def _in_turn(begun: Iterable[Outcome | Future[Outcome]], most: int) -> Iterator[Outcome]:
     """Like `Executor.map`, but it looks only a little ahead, so that a run can stop at once."""
-    ahead: deque[T | Future[T]] = deque()
+    ahead: deque[Outcome | Future[Outcome]] = deque()
     for item in begun:
         ahead.append(item)
         if len(ahead) > most:
@@ -174,7 +176,7 @@ def _in_turn(begun: Iterable[T | Future[T]], most: int) -> Iterator[T]:
     yield from map(_awaited, ahead)
 
 
-def _awaited(item: T | Future[T]) -> T:
+def _awaited(item: Outcome | Future[Outcome]) -> Outcome:
     return item.result() if isinstance(item, Future) else item
 
 

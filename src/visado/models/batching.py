@@ -16,7 +16,9 @@ from visado.plan.model_spec import ModelSpec
 
 MOST_IMAGES = 16
 MOST_BYTES = 128_000_000  # Of a batch's inputs and outputs together.
-ROUNDING = 0.005  # As `agree` takes it. A GPU multiplies with 10 bits, and picks its kernels by the batch.
+BATCH_ROUNDING = (
+    0.005  # As `agree` takes it. A GPU multiplies with 10 bits, and picks its kernels by the batch.
+)
 
 
 def may_batch(spec: ModelSpec) -> bool:
@@ -96,14 +98,16 @@ def proven_batcher(model: Model, run: Run) -> Batcher | None:
     tensors = [model.tensor(picture) for picture in pictures[:count]]
     batcher, alone = Batcher(run, count, example), [example, *map(run, tensors[1:])]
     # Equal answers, such as empty lists of boxes, would hide a place that is never answered.
-    other = next((at for at, raw in enumerate(alone) if not agree(model, example, raw, 2 * ROUNDING)), None)
+    other = next(
+        (at for at, raw in enumerate(alone) if not agree(model, example, raw, 2 * BATCH_ROUNDING)), None
+    )
     if other is None or not (mixed := batcher.together(tensors)):
         return None
-    if not all(agree(model, alone[at % len(alone)], raw, ROUNDING) for at, raw in enumerate(mixed)):
+    if not all(agree(model, alone[at % len(alone)], raw, BATCH_ROUNDING) for at, raw in enumerate(mixed)):
         return None
     for chosen in (0, other):
         copies = batcher.together([tensors[chosen]])
-        if not copies or not all(agree(model, alone[chosen], raw, ROUNDING) for raw in copies):
+        if not copies or not all(agree(model, alone[chosen], raw, BATCH_ROUNDING) for raw in copies):
             return None
         # Here the kernels and the place are the same, so only its neighbours can change any output.
         if not is_repeat(copies[chosen], mixed[chosen]):

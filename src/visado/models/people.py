@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from visado.datasets.cases import UNKNOWN, Cases
-from visado.datasets.files import Index, assign
+from visado.datasets.ids import Index, assign
 from visado.datasets.listing import Listing, check_repeats
 from visado.datasets.reading import list_dataset
 from visado.datasets.sheets import Sheet

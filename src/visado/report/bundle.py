@@ -7,9 +7,9 @@ from visado.evidence.records import Evidence
 from visado.exhibits.parts import Chart, Picture, Table
 from visado.report.charts import render_chart
 from visado.report.document import render_page
-from visado.report.exports import operating_points
 from visado.report.junit import junit_xml
 from visado.report.markdown import summary_markdown
+from visado.report.operating_points import operating_points
 from visado.report.spreadsheets import table_csv
 
 

@@ -90,7 +90,7 @@ def _values(evidence: Evidence, pictures: Mapping[str, Sequence[Picture]]) -> di
         "label": lambda figure: label_of(figure, evidence.glossary),
         "css_text": _css_text,
         "candidate": evidence.candidate,
-        "confidence": words.levels(evidence),
+        "confidence": words.interval_levels(evidence),
         "pictures": pictures,
         "shown_pictures": selection.pictures_that_fit(pictures),
         "words": words,

@@ -84,7 +84,7 @@ def _gate_table(evidence: Evidence) -> str:
     shown, rest = selection.entries(evidence.entries, SUMMARY_ENTRIES)
     if not shown:
         return ""
-    value = f"Value ({words.levels(evidence)} interval)"
+    value = f"Value ({words.interval_levels(evidence)} interval)"
     rows = [["Result", "Gate", "Figure", value, "Limit", "Basis"], ["---"] * 6, *map(_gate_row, shown)]
     lines = ["### Gates", "", *(f"| {' | '.join(row)} |" for row in rows)]
     if rest:

@@ -65,7 +65,7 @@ def percent(level: float) -> str:
     return f"{100 * level:g}%"
 
 
-def levels(evidence: Evidence) -> str:
+def interval_levels(evidence: Evidence) -> str:
     """Of its intervals. Under `sequential`, each dataset has its own."""
     used = {flow.confidence for flow in evidence.datasets if flow.confidence or flow.role != "training"}
     used |= {result.confidence for result in evidence.gates if not result.exact}

@@ -39,7 +39,7 @@ from visado.verdict.early import EarlyEnd
 INTERRUPTED = "The run was interrupted, or could not be collected."
 OTHER_FAILURE = "pytest reported a failure outside the gates."
 MODEL_REPLACED = "A model file was replaced during the run."
-COLOURS = {"PASS": "green", "FAIL": "red"}
+VERDICT_COLOURS = {"PASS": "green", "FAIL": "red"}
 
 
 class PlanRun:
@@ -147,7 +147,7 @@ class PlanRun:
         terminal.write_line(
             " ".join([f"visado: {verdict}.", self._evidence.summary, *self._evidence.rests_on]),
             bold=True,
-            **{COLOURS.get(verdict, "yellow"): True},
+            **{VERDICT_COLOURS.get(verdict, "yellow"): True},
         )
 
     def _open(self) -> None:

@@ -15,7 +15,7 @@ from visado.evidence.store_files import store_files
 from visado.exhibits.text import spreadsheet_text
 from visado.plan.load import redacted_toml
 from visado.report.bundle import derived_files
-from visado.report.exports import operating_points
+from visado.report.operating_points import operating_points
 from visado.review.page import review_page
 from visado.review.prediction_rows import predictions_table
 from visado.review.sections import sections_of

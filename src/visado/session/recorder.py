@@ -62,7 +62,7 @@ class Recorder:
 
 def predictions_of(runner: Runner) -> Callable[..., pd.DataFrame]:
     def predictions(dataset: str, reference: str | None = None) -> pd.DataFrame:
-        """One row per image for a classifier. One per detection for a detector, with a blank row for none."""
+        """The cases joined to the outputs, in the rows and columns that the task gives."""
         plan = runner.plan
         if dataset not in plan.datasets:
             raise VisadoError(unknown("dataset", dataset, plan.datasets))

@@ -14,7 +14,7 @@ from visado.stats.flag_metrics import BRIER, FLAG_METRICS, Flags
 from visado.stats.metric import Estimates, Metric, Sample, Support, by_name
 from visado.stats.ranking import auc_influence
 
-MEAN_METHOD = (
+MACRO_METHOD = (
     "the classes' own margins, combined: up to z standard errors of each add as the classes' errors "
     "correlate by group (never less than in squares), and the rest of each adds in full"
 )
@@ -156,8 +156,8 @@ def _averaged(name: str, label: str, influence: Influence) -> Metric[Findings]:
         reads=one.reads,
         drop_needs_truth=one.reads != "decisions",
         version=one.version,
-        method=MEAN_METHOD,
-        drop_method=MEAN_METHOD,
+        method=MACRO_METHOD,
+        drop_method=MACRO_METHOD,
     )
 
 

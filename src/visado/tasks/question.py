@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Self
 
 import numpy as np
 
@@ -17,10 +17,8 @@ from visado.plan.dataset_spec import Dataset
 from visado.plan.model_spec import ModelSpec
 from visado.stats.estimate import Sampling
 from visado.stats.flag_metrics import Flags
-from visado.stats.metric import Metric, Sample
+from visado.stats.metric import Metric, S
 from visado.tasks.outputs import Outputs
-
-S = TypeVar("S", bound=Sample)
 
 ABSTAINED = "abstained"
 GROUPS_METHOD = "Images of one group, and byte-identical images, count as one group in every interval."

@@ -10,7 +10,7 @@ from visado.errors import DataError
 from visado.plan.dataset_spec import Dataset
 from visado.plan.model_spec import ModelSpec
 from visado.tasks.classification.stored_scores import read_probabilities
-from visado.tasks.detection.stored import read_detections
+from visado.tasks.detection.stored_boxes import read_detections
 from visado.tasks.registry import task_of
 
 DETECTOR = ModelSpec(classes=["disc", "exudate", "bleed"], ignore=["disc"])

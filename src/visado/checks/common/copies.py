@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from visado.datasets.cases import Cases
-from visado.datasets.files import Index, id_key, split_suffix
+from visado.datasets.files import split_suffix
+from visado.datasets.ids import Index, id_key
 from visado.datasets.subjects import groups_in_ids
 from visado.errors import MOST_NAMED, some
 from visado.evidence.runner import Runner

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from visado.datasets.files import Index, assign, id_key
+from visado.datasets.ids import Index, assign, id_key
 from visado.datasets.listing import Listing
 from visado.errors import MOST_NAMED, DataError, some
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from visado.datasets.boxes.annotations import Annotations, Box, ImagesToBox
-from visado.datasets.files import open_text
+from visado.datasets.text_files import open_text
 from visado.errors import DataError, some
 from visado.plan.model_spec import NOT_SUPPORTED
 

@@ -24,7 +24,7 @@ _IDS = ("filename", "imageid", "imagename", "imagepath", "image", "imageindex", 
 _SCORES = ("score", "conf")
 
 
-def read_table(path: Path, images: ImagesToBox, classes: Sequence[str]) -> Annotations:
+def read_box_table(path: Path, images: ImagesToBox, classes: Sequence[str]) -> Annotations:
     sheet = Sheet(path, lambda cells: _layout(_keys(cells)) is not None)
     keys = _keys(sheet.header)
     has = f"It has: {some(map(sheet.name, sheet.used()), 30)}"

@@ -9,7 +9,7 @@ import numpy as np
 from visado.datasets.boxes.annotations import Annotations, ImagesToBox
 from visado.datasets.boxes.coco import read_coco
 from visado.datasets.boxes.sizes import check_sizes
-from visado.datasets.boxes.table import read_table
+from visado.datasets.boxes.table import read_box_table
 from visado.datasets.boxes.voc import read_voc
 from visado.datasets.boxes.yolo import read_yolo
 from visado.datasets.cases import Cases, CocoIds, TrueBoxes
@@ -70,7 +70,9 @@ def _read(dataset: Dataset, images: ImagesToBox, classes: Sequence[str]) -> Anno
         raise DataError(f"{path} holds no .txt or .xml file{seems}. {_FORMATS}")
     if other := _NOT_READ.get(path.suffix.lower()):
         raise DataError(f"{path} seems to be {other}. {_FORMATS}")
-    return read_coco(path, images) if path.suffix.lower() == ".json" else read_table(path, images, classes)
+    return (
+        read_coco(path, images) if path.suffix.lower() == ".json" else read_box_table(path, images, classes)
+    )
 
 
 def _rows(annotations: Annotations, by_name: ClassMap) -> Iterator[tuple[float, ...]]:

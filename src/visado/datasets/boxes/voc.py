@@ -5,8 +5,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from visado.datasets.boxes.annotations import MAX_FILE_MB, Annotations, Box, ImagesToBox
-from visado.datasets.files import check_size
 from visado.datasets.spelling import as_answer, as_number
+from visado.datasets.text_files import check_size
 from visado.errors import DataError
 from visado.plan.model_spec import NOT_SUPPORTED
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from visado.datasets.boxes.annotations import MAX_FILE_MB, Annotations, Box, ImagesToBox
-from visado.datasets.files import open_text
 from visado.datasets.spelling import as_number, fold
+from visado.datasets.text_files import open_text
 from visado.errors import DataError
 from visado.plan.class_names import UNUSED, read_names, shared_name
 from visado.plan.dataset_spec import Dataset

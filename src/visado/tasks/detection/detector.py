@@ -16,12 +16,12 @@ from visado.plan.validate import require_binary
 from visado.screening.rules import Hits, Scores
 from visado.stats.metric import Metric
 from visado.tasks.detection import layouts, long_list
+from visado.tasks.detection.baked_cuts import cuts_in_scores, with_cuts
 from visado.tasks.detection.box_review import FlaggedBoxes, PlacedBoxes
-from visado.tasks.detection.cuts import cuts_in_scores, with_cuts
 from visado.tasks.detection.detections import Detections
 from visado.tasks.detection.matching import SAME_BOX_IOU, known_overlaps, paired_overlaps, score_differences
 from visado.tasks.detection.placing import PLACING, Placed, detections_of
-from visado.tasks.detection.stored import read_detections
+from visado.tasks.detection.stored_boxes import read_detections
 from visado.tasks.flagging import Flagged, Screen, screening
 from visado.tasks.question import Answers, Asked, Material, Question
 from visado.tasks.raw import Probes, Raw, Shape

@@ -13,9 +13,9 @@ from visado.exhibits.parts import Exhibits
 from visado.plan.rule_spec import USUAL_TAU
 from visado.stats.box_metrics import AT_RULE, BOX_METRICS, MatchedBoxes
 from visado.tasks.detection import box_exhibits
+from visado.tasks.detection.baked_cuts import CUT_MARGIN, ENOUGH_DETECTIONS
 from visado.tasks.detection.box_faults import BoxFaults
 from visado.tasks.detection.box_matches import Matcher, in_pixels
-from visado.tasks.detection.cuts import CUT_MARGIN, ENOUGH_DETECTIONS
 from visado.tasks.detection.detections import Detections
 from visado.tasks.detection.long_list import with_long_list
 from visado.tasks.detection.matching import FULL_LIST, known_overlaps
