@@ -33,7 +33,7 @@ class Reports:
     def retire(self) -> None:
         """Set the last run aside. A folder that holds nothing of visado's is left as it is."""
         with self._explaining(), self._lock_if_used():
-            if self._owned(Written.of(self.path)):
+            if any(self._matches(*entry) for entry in Written.of(self.path).current.items()):
                 with self._lock:
                     self._clear()
 
@@ -97,8 +97,9 @@ class Reports:
 
     def _set_aside(self, record: Written, names: list[str]) -> None:
         """It needs no room on the disk, and the next run can finish it if this one is killed."""
+        found = {name: self._checksum(aside(name)) for name in record.previous | record.current}
         older, moved = (
-            {name for name, digest in checksums.items() if self._matches(aside(name), digest)}
+            {name for name, digest in checksums.items() if found[name] == digest}
             for checksums in (record.previous, record.current)
         )
         try:
@@ -125,8 +126,11 @@ class Reports:
         return sorted(owned, key=lambda name: (name == ARCHIVE, name == VERDICT))
 
     def _matches(self, name: str, digest: str) -> bool:
+        return self._checksum(name) == digest
+
+    def _checksum(self, name: str) -> str | None:
         path = self.path / name
-        return ".." not in Path(name).parts and path.is_relative_to(self.path) and checksum(path) == digest
+        return checksum(path) if ".." not in Path(name).parts and path.is_relative_to(self.path) else None
 
     def _says_unfinished(self) -> bool:
         path = self.path / VERDICT
