@@ -1,8 +1,13 @@
 """How time and memory grow with the number of images."""
 
 import workloads
+from bench import SCRIPTS
 
 from jobs.fixed_costs import stored_plan
+
+
+def cost_row(job, cost, size):
+    print(f"| {job} | {cost.seconds:.1f} s | peak {cost.peak_mb:.0f} MB | {size} | |", flush=True)
 
 
 def scale(bench):
@@ -20,10 +25,10 @@ def scale(bench):
         for job, plan in plans.items():
             cost = bench.visado(plan)
             report = (bench.run_folder / "reports" / "report.html").stat().st_size / 1e6
-            print(
-                f"| {job} | {cost.seconds:.1f} s | peak {cost.peak_mb:.0f} MB | report {report:.2f} MB | |",
-                flush=True,
-            )
+            cost_row(job, cost, f"report {report:.2f} MB")
+            archive = (bench.run_folder / "reports" / "evidence.zip").stat().st_size / 1e6
+            cost = bench.time(SCRIPTS / "visado", "verify", codes=(0,))
+            cost_row("`visado verify` on that archive", cost, f"archive {archive:.0f} MB")
 
 
 JOBS = [scale]
