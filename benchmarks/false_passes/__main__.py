@@ -17,16 +17,22 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.false_passes", description=__doc__)
     parser.add_argument("families", nargs="*", help=f"any of {', '.join(POPULATIONS)}, or all")
     parser.add_argument("--studies", type=int, help="for each cell (default: the family's own number)")
+    parser.add_argument("--sequential", action="store_true", help="measure runs that may stop early")
     parser.add_argument("--no-docs", action="store_true", help="leave docs/methods.md as it is")
     options = parser.parse_args()
     if unknown := set(options.families) - {*POPULATIONS, "all"}:
         parser.error(f"no family is called {min(unknown)}")
     too_high = False
     for family in POPULATIONS if "all" in options.families else options.families:
+        if options.sequential and not POPULATIONS[family].can_end_early:
+            continue
         with threadpool_limits(1):
             studies = options.studies or POPULATIONS[family].studies
-            outcomes = measure(family, studies)
-            table.save(family, outcomes, measure_limits(family, studies))
+            outcomes = measure(family, studies, options.sequential)
+            if options.sequential:
+                table.save_sequential(family, outcomes)
+            else:
+                table.save(family, outcomes, measure_limits(family, studies))
         for name, cells in outcomes.items():
             for cell in cells:
                 if cell.false_passes > allowed(cell.studies):

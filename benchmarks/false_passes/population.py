@@ -1,13 +1,14 @@
 """What a family of figures gives the simulation: synthetic models, and a way to draw a study of one."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import qmc
 
+from visado.stats import looks
 from visado.stats.estimate import Sampling
 from visado.stats.metric import DROP, Metric
 
@@ -52,6 +53,29 @@ class Chance:
         return self.random.random(self.cases)
 
 
+class Start(Chance):
+    """The first cases of a study, as a look of a sequential run sees them."""
+
+    def __init__(self, study, columns, cases, confidence):
+        """The looks at one study share `columns`."""
+        self.cases, self._study, self._columns, self._taken = cases, study, columns, 0
+        self._source = study._source[:cases]
+        draws = DRAWS if cases == study.cases else Sampling.draws  # An early look reads the far tail.
+        self.sampling = replace(study.sampling.select(np.arange(cases)), confidence=confidence, draws=draws)
+
+    def _column(self):
+        if self._taken == len(self._columns):
+            self._columns.append(self._study._column())
+        self._taken += 1
+        return self._columns[self._taken - 1][: self.cases]
+
+
+def looks_at(study):
+    sizes, columns = [*looks.early_sizes(study.cases), study.cases], []
+    levels = looks.levels(study.sampling.confidence, len(sizes) - 1)
+    return [Start(study, columns, size, level) for size, level in zip(sizes, levels, strict=True)]
+
+
 class Census(Chance):
     """A study so large, and so evenly spread (Sobol's sequence), that its estimates are the truth."""
 
@@ -80,6 +104,11 @@ class Population:
     # Scenarios that no sample of this design can reveal. They are measured, and published as limits.
     limits: Mapping[str, tuple[dict, Design]] = field(default_factory=dict)
     census: int = 2**18  # A power of 2, and a hundred times the largest design or more.
+    can_end_early: bool = True  # False for figures that are never judged at an early look.
+
+    @property
+    def largest_designs(self):
+        return [design for design in self.designs if design.cases == self.easiest[1].cases]
 
     @property
     def easiest(self):

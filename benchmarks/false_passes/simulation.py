@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.false_passes.population import Census, Chance
+from benchmarks.false_passes.population import Census, Chance, looks_at
 from benchmarks.false_passes.populations import POPULATIONS
 
 TARGET = 0.025
@@ -42,18 +42,24 @@ def truth(family, scenario):
     }
 
 
-def simulate(family, scenario, design, studies, names=None):
-    """Each figure's outcome, for its worst class. Every study counts, and an undefined one does not pass."""
+def simulate(family, scenario, design, studies, names=None, sequential=False):
+    """Each figure's outcome, for its worst class. Every study counts, and an undefined one does not pass.
+
+    A `sequential` study passes if any look does, even after one that would have refused the model.
+    """
     population, cell = POPULATIONS[family], cell_name(scenario, design)
     random = np.random.default_rng([zlib.crc32(cell.encode()), studies])
     found = {name: [] for name in names or population.figures}
     for _ in range(studies):
-        drawn = population.draw(Chance(design, random), **population.keys(scenario))
+        study = Chance(design, random)
+        seen = looks_at(study) if sequential else [study]
+        drawn = [population.draw(look, **population.keys(scenario)) for look in seen]
         for name, estimates in found.items():
-            estimates.append(population.figures[name].estimates(drawn))
+            estimates.append([population.figures[name].estimates(each) for each in drawn])
     outcomes = {}
     for name, estimates in found.items():
-        value, low, high = np.array(estimates).T
+        values, lows, highs = np.array(estimates).transpose(3, 1, 2, 0)  # By look, class and study.
+        value, low, high = values[-1], np.fmax.reduce(lows), np.fmin.reduce(highs)
         true = truth(family, scenario)[name][:, None]
         assert np.isfinite(true).all(), f"{name} has no true value in {scenario}"
         room = low - true if population.figures[name].higher_is_better else true - high
@@ -65,17 +71,17 @@ def simulate(family, scenario, design, studies, names=None):
     return outcomes
 
 
-def measure(family, studies):
+def measure(family, studies, sequential=False):
     """Each figure's outcomes. A cell that looks too high is measured afresh, so luck does not pick it."""
     population = POPULATIONS[family]
     outcomes = {name: [] for name in population.figures}
     for scenario in population.scenarios:
-        for design in population.designs:
-            found = simulate(family, scenario, design, studies)
+        for design in population.largest_designs if sequential else population.designs:
+            found = simulate(family, scenario, design, studies, None, sequential)
             if high := [
                 name for name, outcome in found.items() if outcome.false_passes > allowed(9 * studies)
             ]:
-                found |= simulate(family, scenario, design, SECOND_LOOK * studies, high)
+                found |= simulate(family, scenario, design, SECOND_LOOK * studies, high, sequential)
             for name, outcome in found.items():
                 outcomes[name].append(outcome)
     return outcomes

@@ -21,4 +21,5 @@ POPULATION = Population(
         "rare class, seldom scored": {"share": 0.05, "among_positives": 0.15, "among_negatives": 0.02},
     },
     studies=2000,
+    can_end_early=False,
 )

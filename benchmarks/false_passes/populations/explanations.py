@@ -22,4 +22,5 @@ POPULATION = Population(
         "17% flat maps": {"best": 0.98, "reach": 0.02, "skew": 1, "flat": 0.17},
     },
     studies=2000,
+    can_end_early=False,
 )

@@ -22,4 +22,5 @@ POPULATION = Population(
         "rare class": {"graders": 3, "share": 0.03, "noise": 0.5},
     },
     studies=400,
+    can_end_early=False,
 )

@@ -50,4 +50,5 @@ POPULATION = Population(
         "a drift longer than the run": ({"memory": 0.99, "jitter": 0.2}, Design(144, "timings")),
     },
     census=2**20,
+    can_end_early=False,
 )
