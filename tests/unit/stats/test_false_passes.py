@@ -11,6 +11,7 @@ from benchmarks.false_passes.populations import POPULATIONS
 from benchmarks.false_passes.simulation import allowed, simulate
 from visado.checks.shipped import SHIPPED
 from visado.experiments.marks import mark_of, module_of
+from visado.stats import looks
 from visado.stats.estimate import Sampling
 from visado.stats.metric import DROP
 from visado.stats.proportions import proportion
@@ -87,6 +88,26 @@ def test_the_stored_results_are_of_todays_methods_and_within_the_target(family):
     today = {name: figure.version for name, figure in figures.items()}
     assert stored == today, f"run: python -m benchmarks.false_passes {family}"
     assert {name: row for name, row in rows.items() if row["false_passes"] > allowed(row["studies"])} == {}
+
+
+@pytest.mark.parametrize("family", [name for name, each in POPULATIONS.items() if each.can_end_early])
+def test_the_stored_results_of_sequential_runs_are_within_the_target(family):
+    rows, figures = table.load(family)["sequential"], POPULATIONS[family].figures
+    stored = {name: row["version"] for name, row in rows.items()}
+    today = {name: figure.version for name, figure in figures.items()}
+    assert stored == today, f"run: python -m benchmarks.false_passes --sequential {family}"
+    assert {name: row for name, row in rows.items() if row["false_passes"] > allowed(row["studies"])} == {}
+
+
+def test_looks_that_do_not_share_the_error_rate_are_caught(monkeypatch):
+    def false_passes():
+        return simulate("shares", "ordinary", Design(2000), 1500, ["flip_rate"], sequential=True)[
+            "flip_rate"
+        ][2]
+
+    assert false_passes() < allowed(1500)
+    monkeypatch.setattr(looks, "levels", lambda confidence, early: [confidence] * (early + 1))
+    assert false_passes() > allowed(1500)
 
 
 def test_the_docs_show_the_stored_results():
