@@ -35,7 +35,8 @@ def study_size(bench):
 def good_plan(bench):
     """Labels that agree with the model's decisions on 99% of the images, of which half are flagged."""
     bench.visado(bench.screening_plan(bench.pngs()))
-    top = pd.read_csv(bench.run_folder / "reports/private/predictions.csv").sort_values("id")["highest"]
+    rows = pd.read_csv(bench.run_folder / "reports/private/predictions.csv").sort_values("id")
+    top = rows.filter(like="score: ").max(axis=1)
     plan = bench.screening_plan(all_pngs(bench), tau=float(top.median()), sequential=True)
     table = pd.read_csv(labels := plan["datasets"]["eyes"]["labels"])
     is_flagged = np.resize(top >= top.median(), len(table))

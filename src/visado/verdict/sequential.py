@@ -81,7 +81,7 @@ def _is_settled(store: Store, entry: Entry) -> bool:
 def how_many_read(store: Store) -> Iterator[str]:
     for name in store.known_digests:
         if (read := store.read(name)) is not None:
-            yield f"{name}: {len(read):,} of {len(store.listed(name)):,} images were read."
+            yield f"In {name}, {len(read):,} of {len(store.listed(name)):,} images were read."
 
 
 def unchecked(store: Store, results: list[Result]) -> Iterator[str]:
