@@ -1,8 +1,7 @@
 """Fitting tau. A fit weighs the units, so one routine serves the whole sample, folds and a bootstrap."""
 
 from bisect import bisect_left
-from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +10,11 @@ from scipy.special import bdtr
 from visado.datasets.cohort import Cohort
 from visado.errors import UndefinedError
 from visado.plan.rule_spec import Rule
-from visado.screening.rules import Scores
+from visado.screening.rules import NO_THRESHOLD, Scores
 
 BOOTSTRAP_DRAWS = 1000
 CELLS_AT_ONCE = 250_000
+NEVER = np.int32(2**31 - 1)
 
 
 class Thresholds(NamedTuple):
@@ -51,6 +51,13 @@ class _Curve:
         # Scores whose units weigh nothing in this row were not observed in it.
         return self._at((self.flagged >= flagged).argmax(axis=1))
 
+    def prices(self) -> np.ndarray:
+        """By `_Levels.of` a score: the false positives to allow, for `lowest_within` to reach down to it."""
+        prices = np.full((len(self.false), self.false.shape[1] + 1), NEVER)
+        np.copyto(prices[:, 1:-1], self.false[:, 1:], where=self.flagged[:, 1:] > self.flagged[:, :-1])
+        prices[:, 0] = 0
+        return np.minimum.accumulate(prices[:, ::-1], axis=1)[:, ::-1]
+
     def youden(self, positives: np.ndarray, negatives: np.ndarray) -> Thresholds:
         # Youden's J times positives times negatives: whole numbers, so ties are exact.
         gain = self.flagged * negatives[:, None] - self.false * (positives + negatives)[:, None]
@@ -71,10 +78,51 @@ class _Levels:
         self._ends = np.flatnonzero(np.diff(scores, prepend=np.inf, append=-np.inf))
         self.thresholds = np.append(np.nan, scores)[self._ends]
 
+    def of(self, scores: np.ndarray) -> np.ndarray:
+        """The first threshold that flags each score, or one past the last. 0 if it is flagged without any."""
+        return np.where(scores >= NO_THRESHOLD, 0, 1 + np.searchsorted(-self.thresholds[1:], -scores))
+
     def running_total(self, ordered: np.ndarray) -> np.ndarray:
         totals = np.zeros((len(ordered), len(self.order) + 1), np.int32)
         np.cumsum(ordered, axis=1, out=totals[:, 1:])
         return totals.take(self._ends, axis=1)
+
+
+class _Side:
+    """The positives or the negatives, and the lowest price at which the whole rule flags each."""
+
+    def __init__(
+        self, rule: Rule, scores: Scores, rankings: list[_Levels], cohort: Cohort, is_counted: np.ndarray
+    ) -> None:
+        self._rule, self._cohort, self.units = rule, cohort, np.flatnonzero(is_counted)
+        self._images = np.flatnonzero(is_counted[cohort.unit_of])
+        starts = np.cumsum([0, *(len(own.thresholds) + 1 for own in rankings)])
+        tops = scores.top[self._images].T
+        self._tops = np.array(
+            [start + own.of(top) for start, own, top in zip(starts, rankings, tops, strict=False)]
+        )
+        if rule.min_detections > 1:
+            found = scores.leading(rule.min_detections, is_counted[cohort.unit_of]).found
+            self._case, self._levels = found.case.astype(np.int64), starts[found.label]
+            for label, own in enumerate(rankings):
+                self._levels[found.label == label] += own.of(found.score[found.label == label])
+
+    def prices(self, by_level: np.ndarray) -> list[np.ndarray]:
+        """For each row of the classes' prices, laid end to end."""
+        return [self._of_units(row) for row in by_level]
+
+    def _of_units(self, by_level: np.ndarray) -> np.ndarray:
+        classes, detections = self._rule.min_classes, self._rule.min_detections
+        prices, by_class = np.full(len(self._cohort.unit_of), NEVER), by_level.take(self._tops)
+        if classes <= len(by_class):
+            prices[self._images] = by_class.min(axis=0) if classes == 1 else np.sort(by_class, 0)[classes - 1]
+        if detections > 1:
+            cheapest_first = np.sort(self._case << 32 | by_level.take(self._levels)).astype(np.int32)
+            counts = np.bincount(self._case, minlength=len(prices))
+            last, has_enough = counts.cumsum() - counts + detections - 1, counts >= detections
+            prices[has_enough] = np.maximum(prices[has_enough], cheapest_first[last[has_enough]])
+            prices[~has_enough] = NEVER
+        return -self._cohort.pool(-prices)[self.units]
 
 
 class Calibrator:
@@ -102,10 +150,6 @@ class Calibrator:
         count = clusters.max() + 1
         random = np.random.RandomState(self._seed)
         step = max(1, CELLS_AT_ONCE // len(clusters))
-        if self._target.method in ("joint_fpr", "sensitivity"):
-            # Each draw applies the rule many times, so drop the detections that cannot change the search.
-            side = self._cohort.truth == (self._target.method == "sensitivity")
-            self._scores = self._scores.leading(self._rule.min_detections, side[self._cohort.unit_of])
         draws = []
         for done in range(0, BOOTSTRAP_DRAWS, step):
             picks = random.randint(count, size=(min(step, BOOTSTRAP_DRAWS - done), count))
@@ -128,27 +172,31 @@ class Calibrator:
         elif self._target.method == "fpr":
             fitted = at_equal_fpr(self._allowed(negatives))
         else:
-            fitted = at_equal_fpr(self._search_whole_rule(weights, at_equal_fpr))
+            fitted = at_equal_fpr(self._for_whole_rule(weights, curves))
         fitted.tau[(positives == 0) | (negatives == 0)] = np.nan
         return fitted
 
-    def _search_whole_rule(self, weights: np.ndarray, fit: Callable[[np.ndarray], Thresholds]) -> np.ndarray:
-        """Bisect the false positives that every class is allowed, until the whole rule meets its target."""
+    def _for_whole_rule(self, weights: np.ndarray, curves: list[_Curve]) -> np.ndarray:
+        """The false positives that every class is allowed, so that the whole rule just meets its target."""
         positives, negatives = self._sizes(weights)
         for_sensitivity = self._target.method == "sensitivity"
         allowed = self._allowed(positives if for_sensitivity else negatives)
-        counted = weights * (self._cohort.truth == for_sensitivity)
-        low, high = np.full(len(weights), -1), negatives + 1
-        while (searching := high - low > 1).any():
-            middle = (low + high) // 2
-            flagged = np.array(
-                [self._cohort.pool(self._scores.decide(t, self._rule)) for t in fit(middle).tau]
-            )
-            within = (counted * (flagged != for_sensitivity)).sum(axis=1) <= allowed
-            go_lower = within == for_sensitivity
-            high = np.where(searching & go_lower, middle, high)
-            low = np.where(searching & ~go_lower, middle, low)
-        return np.where(high > negatives, -1, high) if for_sensitivity else low
+        prices = self._side.prices(np.hstack([curve.prices() for curve in curves]))
+        found = []
+        for row, (price, weight) in enumerate(zip(prices, weights[:, self._side.units], strict=True)):
+            most = negatives[row]
+            flagged = np.bincount(price.clip(max=most + 1), weight, most + 2).cumsum()[:-1]  # At each price.
+            if for_sensitivity:
+                is_enough = positives[row] - flagged <= allowed[row]
+                found.append(is_enough.argmax() if is_enough.any() else -1)
+            else:
+                found.append((flagged <= allowed[row]).sum() - 1)
+        return np.array(found)
+
+    @cached_property
+    def _side(self) -> _Side:
+        is_counted = self._cohort.truth == (self._target.method == "sensitivity")
+        return _Side(self._rule, self._scores, self._rankings, self._cohort, is_counted)
 
     def _sizes(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         positives = weights.sum(axis=-1, where=self._cohort.truth, dtype=np.int64)

@@ -58,8 +58,7 @@ class Scores:
         pair = found.case.astype(np.int64) * len(self.classes) + found.label
         order = np.lexsort((-found.score, pair))
         rank = np.arange(len(order)) - np.searchsorted(pair[order], pair[order])
-        # Column by column, the sum over classes in `decide` is several times faster.
-        return Scores(self.classes, found.where(order[rank < depth]), np.asfortranarray(self.top))
+        return Scores(self.classes, found.where(order[rank < depth]), self.top)
 
     def decide_without_each(self, tau: np.ndarray, rule: Rule) -> Iterator[np.ndarray]:
         """The decisions with each class in turn switched off."""
