@@ -43,9 +43,14 @@ def abstentions(material: Material) -> np.ndarray | None:
 
 def grade_order(model: ModelSpec) -> np.ndarray | None:
     """Each class's place from the lowest grade, whatever order the model lists them in."""
-    if model.grades:
-        return np.array([model.grades.index(name) for name in model.classes])
-    numbers = list(map(as_number, model.classes))
+    return _places(model.classes, model.grades)
+
+
+@cache  # Each class's entry asks, so a thousand classes would be read a thousand times over.
+def _places(classes: tuple[str, ...], grades: tuple[str, ...] | None) -> np.ndarray | None:
+    if grades:
+        return np.array([grades.index(name) for name in classes])
+    numbers = list(map(as_number, classes))
     are_grades = None not in numbers and len(set(numbers)) == len(numbers)
     return np.argsort(np.argsort(np.array(numbers))) if are_grades else None
 
