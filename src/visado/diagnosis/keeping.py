@@ -7,7 +7,6 @@ import numpy as np
 from visado.diagnosis.trials import Trials
 from visado.evidence.runner import Runner
 from visado.inference.passes import Source
-from visado.inference.tallying import results_again
 from visado.models.predictor import Predictor
 from visado.tasks.tallier import Packed
 
@@ -19,7 +18,7 @@ def keeping(runner: Runner, sample: Trials) -> Keeper:
     dataset, against = sample.gate.dataset, sample.against
     if (tallier := runner.tallier(dataset)) is None:
         return lambda case, pixels: lambda model, result: result
-    reference = results_again(runner.plan, Source(dataset, against), tallier) if against else None
+    reference = runner.results_again(Source(dataset, against), tallier) if against else None
 
     def for_image(case: int, pixels: np.ndarray) -> Keep:
         beside = reference(case, pixels) if reference else None

@@ -30,11 +30,11 @@ from visado.inference.progress import Progress
 from visado.inference.tallying import Tallying, TallyingPass
 from visado.models.machine import cpu_kind, keep_opencv_serial, usable_cores
 from visado.models.runtimes import NotLoaded
-from visado.models.sources import predictor_on
+from visado.models.sources import open_model, predictor_on, stored_on
 from visado.plan.model_spec import ModelSpec
 from visado.plan.schema import Plan
 from visado.tasks.outputs import Outputs
-from visado.tasks.tallier import Tallier
+from visado.tasks.tallier import Packed, Tallier
 from visado.versions import release
 
 IMAGE_REPLACED = "An image file was replaced during the run."
@@ -144,6 +144,21 @@ class Runner:
 
     def tallier(self, dataset: str) -> Tallier | None:
         return self.store.task.tallier(self.plan.datasets[dataset], self.cases(dataset))
+
+    def results_again(self, source: Source, tallier: Tallier) -> Callable[[int, np.ndarray], Packed]:
+        """A pass keeps only tallies. This gives a case's whole result, from the case and its pixels."""
+        spec, dataset = self.plan.spec(source.reference), source.dataset
+        if path := stored_on(self.plan, dataset, source.reference):
+            stored = tallier.stored(path, spec.classes)
+            return lambda case, pixels: stored(case)
+        model, job = open_model(spec), Predict(spec, source.perturbation, self.plan.visado.seed)
+        digests = self.store.digests(dataset) if dataset in self.store.known_digests else None
+
+        def result(case: int, pixels: np.ndarray) -> Packed:
+            kept = digests and self._engine.cached(job, digests[case], self._depths[dataset])
+            return Packed(kept or model.task.pack(model.predict(pixels)), spec.classes)
+
+        return result
 
     def observe(self, kind: type[Observed], take: Callable[[], Observed], *subject: str) -> Observed:
         if not self.store.holds(kind, *subject):

@@ -1,6 +1,6 @@
 """Where an image lands in a model's input, and the way back."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from visado.plan.model_spec import Preprocess
 
 Region = tuple[float, float, float, float]  # x1, y1, x2, y2 in the original image. It may reach outside.
 
+PIXELS_AT_ONCE = 2**20
 UNKNOWN_REGION = (
     "`preprocess.function` changes the image's size, so what the model finds cannot be put back on the "
     "original. Make it return `image, (x1, y1, x2, y2)`: the part of the original that the image shows."
@@ -61,6 +62,31 @@ class Framing(NamedTuple):
         original[~seen_rows] = original[:, ~seen_columns] = unseen
         return original
 
+    def highest_to_original(self, planes: np.ndarray, unseen: int) -> np.ndarray:
+        """Which of these maps `scores_to_original` makes highest at each pixel. The first wins a tie.
+
+        A map that wins at the four cells around a pixel wins between them, so few pixels need scores.
+        """
+        (rows, seen_rows), (columns, seen_columns) = self._cells(planes.shape[1:])
+        top, left = (rows - 0.5).astype(int), (columns - 0.5).astype(int)
+        down, across = (rows - 0.5 - top).astype(np.float32), (columns - 0.5 - left).astype(np.float32)
+        height, width = planes.shape[1:]
+        cells = np.pad(_highest(planes, unseen), (0, 1), "edge")
+        is_clear = (cells[:-1] == cells[1:])[:, 1:] & (cells[:-1] == cells[1:])[:, :-1]
+        is_clear &= cells[:-1, :-1] == cells[:-1, 1:]
+        original = np.where(is_clear, cells[:-1, :-1], unseen).take(left, axis=1).take(top, axis=0)
+        flat = [plane.ravel() for plane in planes]
+        for start in range(0, original.size, PIXELS_AT_ONCE):
+            some = start + np.flatnonzero(original.ravel()[start : start + PIXELS_AT_ONCE] == unseen)
+            y, x = np.divmod(some, original.shape[1])
+            above, below = top[y] * width, np.minimum(top[y] + 1, height - 1) * width
+            sides, shares = (left[x], np.minimum(left[x] + 1, width - 1)), (across[x], down[y])
+            corners = np.array([[row + side for row in (above, below)] for side in sides])
+            scores = (_mixed(*_mixed(*plane[corners], shares[0]), shares[1]) for plane in flat)
+            original.ravel()[some] = _highest(scores, unseen)
+        original[~seen_rows] = original[:, ~seen_columns] = unseen
+        return original
+
     def _cells(self, shape: tuple[int, ...]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For the original's rows, then its columns: where each lies in a map, and whether it was shown.
 
@@ -87,6 +113,21 @@ def _between_rows(values: np.ndarray, places: np.ndarray) -> np.ndarray:
     found *= (places - before).astype(np.float32)[:, None]
     found += values[before]
     return found
+
+
+def _mixed(first: np.ndarray, second: np.ndarray, share: np.ndarray) -> np.ndarray:
+    return (second - first) * share + first
+
+
+def _highest(planes: Iterable[np.ndarray], most: int) -> np.ndarray:
+    """Like `argmax`, which is slow along a short first axis."""
+    rest = iter(planes)
+    best = next(rest).copy()
+    winner = np.zeros(best.shape, np.min_scalar_type(most))
+    for at, scores in enumerate(rest, 1):
+        np.copyto(winner, at, where=scores > best)
+        np.maximum(best, scores, out=best)
+    return winner
 
 
 def frame(preprocess: Preprocess, input_size: tuple[int, int], image_size: tuple[int, int]) -> Framing:

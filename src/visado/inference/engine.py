@@ -89,6 +89,11 @@ class Engine:
         if unreadable:
             raise _unreadable(title, sorted(unreadable))
 
+    def cached(self, job: Job, digest: str, bits: int | None) -> bytes | None:
+        """What a pass on this machine has kept of one image."""
+        with closing(self.cache):
+            return self.cache.get_all([_entry(job.key(cpu_kind()), digest, bits)])[0]
+
     def _connect(self) -> Cluster:
         from visado.inference.cluster import Cluster
 
@@ -158,7 +163,11 @@ class _Work:
         return _done(case, digest, found)
 
     def _entries(self, digest: str) -> list[str | None]:
-        return [key and f"{key}{self._bits}:{digest}" for key in self._keys]
+        return [_entry(key, digest, self._bits) for key in self._keys]
+
+
+def _entry(key: str | None, digest: str, bits: int | None) -> str | None:
+    return key and f"{key}{bits}:{digest}"
 
 
 def _done(case: int, digest: str, found: Sequence[bytes | None]) -> Done:

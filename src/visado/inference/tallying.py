@@ -14,7 +14,7 @@ from visado.inference.engine import Done
 from visado.inference.jobs import software
 from visado.inference.passes import Pass, Source
 from visado.models.machine import keep_opencv_serial, usable_cores
-from visado.models.sources import open_model, stored_on
+from visado.models.sources import stored_on
 from visado.plan.schema import Plan
 from visado.tasks.outputs import Outputs
 from visado.tasks.registry import task_of
@@ -59,16 +59,6 @@ class Tallying:
         key = content_key("tally", self._tallier.identity(case), read, source.perturbation, software())
         tally = partial(self._tallier.tally, case, own, beside, source.perturbation)
         return self._cache.fetch(key, lambda: tally().tobytes())
-
-
-def results_again(plan: Plan, source: Source, tallier: Tallier) -> Callable[[int, np.ndarray], Packed]:
-    """A pass keeps only tallies. This gives a case's whole result, from the case and its pixels."""
-    spec = plan.spec(source.reference)
-    if path := stored_on(plan, source.dataset, source.reference):
-        stored = tallier.stored(path, spec.classes)
-        return lambda case, pixels: stored(case)
-    model = open_model(spec)
-    return lambda case, pixels: Packed(model.task.pack(model.predict(pixels)), spec.classes)
 
 
 def _plain(source: Source) -> Source:

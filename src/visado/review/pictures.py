@@ -13,7 +13,6 @@ from visado.images.decoding import is_16_bit
 from visado.images.reduced import thumbnail, to_jpeg
 from visado.inference.jobs import perturbed
 from visado.inference.passes import Source
-from visado.inference.tallying import results_again
 from visado.tasks.tallier import Packed
 
 BROWSER_FORMATS = {"jpeg", "png", "webp", "bmp"}
@@ -21,7 +20,7 @@ BROWSER_RULES = {"grey made RGB", "palette made RGB", "read by content, against 
 SIDE = 640
 # By whether the gate is failing: a passing run should not wait for pictures.
 MOST_DECODED = {True: 1000, False: 24}
-MOST_PAINTED = {True: 200, False: 12}  # Each also takes a run of the model.
+MOST_PAINTED = {True: 200, False: 12}  # Each may also take a run of the model.
 
 
 class Painter:
@@ -47,7 +46,7 @@ class Painter:
         if (tallier := self._talliers[source.dataset]) is None:
             return ""
         if source not in self._results:
-            self._results[source] = results_again(self._runner.plan, source, tallier)
+            self._results[source] = self._runner.results_again(source, tallier)
         return tallier.draw(small, case, self._results[source](case, pixels), source.perturbation is None)
 
 

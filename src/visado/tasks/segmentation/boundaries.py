@@ -4,6 +4,7 @@ import numpy as np
 
 PERCENTILE = 0.95
 CROSS = np.array([[0, 1, 0], [1, 1, 1], [0, 1, 0]], np.uint8)
+PIXELS_PER_POINT = 30  # A point in a tree costs about as much as so many pixels of a distance transform.
 EXACT_SIDE = 4096  # OpenCV squares distances in float32, which is exact up to here.
 
 
@@ -13,8 +14,7 @@ def hd95(one: np.ndarray, other: np.ndarray) -> float:
 
     left, top, width, height = cv2.boundingRect((one | other).view(np.uint8))
     first, second = (_outline(mask[top : top + height, left : left + width]) for mask in (one, other))
-    both_ways = (_distances(first, second), _distances(second, first))
-    return float(max(np.quantile(distances, PERCENTILE) for distances in both_ways))
+    return float(max(np.quantile(distances, PERCENTILE) for distances in _distances(first, second)))
 
 
 def _outline(mask: np.ndarray) -> np.ndarray:
@@ -25,13 +25,17 @@ def _outline(mask: np.ndarray) -> np.ndarray:
     return mask & (inner == 0)
 
 
-def _distances(start: np.ndarray, end: np.ndarray) -> np.ndarray:
+def _distances(first: np.ndarray, second: np.ndarray) -> list[np.ndarray]:
+    """From each pixel of one outline to the other, both ways."""
     import cv2
 
-    if max(start.shape) > EXACT_SIDE:
+    is_sparse = (np.count_nonzero(first) + np.count_nonzero(second)) * PIXELS_PER_POINT < first.size
+    if is_sparse or max(first.shape) > EXACT_SIDE:
         from scipy.spatial import KDTree
 
-        return KDTree(np.argwhere(end)).query(np.argwhere(start))[0]
-    return cv2.distanceTransform((~end).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)[start].astype(
-        float
-    )
+        points = [np.column_stack(np.divmod(np.flatnonzero(own), own.shape[1])) for own in (first, second)]
+        return [KDTree(end, balanced_tree=False).query(start)[0] for start, end in (points, points[::-1])]
+    return [
+        cv2.distanceTransform((~end).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)[start].astype(float)
+        for start, end in ((first, second), (second, first))
+    ]

@@ -73,7 +73,7 @@ def planes(spec: ModelSpec, raw: Raw) -> np.ndarray:
     assert values is not None
     if spec.output == "labels":
         return checked_indexes(spec, values, 'output = "labels" needs')
-    values, ending = values.astype(np.float32), ending_of(raw, selected)
+    values, ending = values.astype(np.float32, copy=False), ending_of(raw, selected)
     if len(values) > 1 and ending == "sigmoid":
         raise refusal(f"The model ends in a sigmoid for each class. {OVERLAPPING}")
     if spec.output == "logits":
@@ -122,13 +122,7 @@ def mask(spec: ModelSpec, raw: Raw, framing: Framing) -> np.ndarray:
     values, none = planes(spec, raw), len(spec.classes)
     if spec.output == "labels":
         return framing.mask_to_original(values[0], none)
-    best = framing.scores_to_original(values[0], np.nan)
-    winner = np.where(np.isnan(best), *np.array([none, 0], np.min_scalar_type(none)))
-    for at in range(1, none):  # One plane at a time, since all of them may not fit in memory.
-        scores = framing.scores_to_original(values[at], np.nan)
-        winner[scores > best] = at
-        np.maximum(best, scores, out=best)
-    return winner
+    return framing.highest_to_original(values, none)
 
 
 def probability_maps(spec: ModelSpec, raw: Raw, framing: Framing) -> np.ndarray:
