@@ -31,19 +31,30 @@ class Layers:
         self._spec = runner.plan.spec(against) if against and _is_onnx(model.spec.path) else None
 
     def are_fed_alike(self) -> bool:
+        if self._hybrids and self._spec and self._spec.preprocess == self._model.spec.preprocess:
+            return True
         return self._parting is not None and self._parting.is_deep
 
     def at_fault(self) -> Cause | None:
         return self._quantised_nodes() or (self._parting.cause if self._parting else None)
 
     def _quantised_nodes(self) -> Cause | None:
+        if self._spec is None or self._hybrids is None:
+            return None
+        with self._looking(), Model(self._spec) as reference:
+            return nodes_to_exclude(self._runner, reference, self._search, self._hybrids)
+        return None
+
+    @cached_property
+    def _hybrids(self) -> Hybrids | None:
+        """If the candidate is its reference, quantised."""
         # The user's `predict` may run the graph many times, on tensors of its own.
         if self._spec is None or not _is_onnx(self._spec.path) or self._spec.predict:
             return None
         with self._looking(), Model(self._spec) as reference:
             hybrids = Hybrids(_graph(reference), _graph(self._model))
             if hybrids.units and hybrids.are_twins():
-                return nodes_to_exclude(self._runner, reference, self._search, hybrids)
+                return hybrids
         return None
 
     @cached_property
