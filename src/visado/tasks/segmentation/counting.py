@@ -115,7 +115,7 @@ class MaskTallier(Tallier):
             share = cv2.resize(part * np.uint8(WHITE), picture.shape[1::-1], interpolation=cv2.INTER_AREA)
             covered = np.divmod(np.flatnonzero(share), share.shape[1])
             cover = 0.8 * np.sqrt(share[covered][:, None] / WHITE)  # The root keeps a speck visible.
-            picture[covered] = picture[covered] * (1 - cover) + cover * [name]
+            picture[covered] = picture[covered] * (1 - cover) + cover * TINTS[name]
         return "green is what the model marks" if packed is None else LEGEND
 
     def true_areas(self, case: int) -> np.ndarray:
