@@ -1,6 +1,5 @@
 """From one image's masks to its tally, and to a picture of its errors."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import numpy as np
 from visado.datasets.cases import Cases
 from visado.datasets.mask_folders import find_masks
 from visado.errors import DataError, about_file, some
-from visado.images.decoding import read_bytes
+from visado.images.decoding import read_bytes, read_hashed
 from visado.images.masks import read_mask
 from visado.images.perturbations import Perturbation, moved
 from visado.plan.dataset_spec import Dataset
@@ -125,12 +124,13 @@ class MaskTallier(Tallier):
         return _counts(mask := self._indexes(packed), mask, none, void=none)[0]
 
     def _true(self, case: int) -> Packed | None:
-        if (masks := self._cases.masks) is None or masks.paths[case] is None:
+        if (masks := self._cases.masks) is None or (path := masks.paths[case]) is None:
             return None
-        packed = _read(masks.paths[case], self._classes)
-        if hashlib.sha256(packed.data).hexdigest() != masks.digests[case]:
-            raise DataError(f"{packed.file} was replaced during the run; run again")
-        return packed
+        with about_file(path):
+            data, digest = read_hashed(path)
+        if digest != masks.digests[case]:
+            raise DataError(f"{path} was replaced during the run; run again")
+        return Packed(data, self._classes, path)
 
     def _indexes(self, packed: Packed) -> np.ndarray:
         """By the candidate's classes."""
