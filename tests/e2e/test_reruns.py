@@ -65,3 +65,10 @@ def test_a_folder_swapped_during_the_run_forbids_a_pass(settled):
     settled.pytester.makeconftest(FOLDER_SWAPPER)
     run = settled.run()
     assert (run.code, run.verdict["problems"]) == (1, ["An image file was replaced during the run."])
+
+
+def test_a_rerun_imports_no_library_that_it_has_no_use_for(settled):
+    settled.run()
+    settled.pytester.makeconftest("import atexit, sys\natexit.register(lambda: print(*sys.modules))")
+    loaded = settled.run(subprocess=True).output.split()
+    assert "matplotlib" in loaded and not {"onnx", "onnxruntime", "sklearn"}.intersection(loaded)

@@ -28,7 +28,7 @@ class Detections(Outputs):
     long_list: Self | None = None  # What mAP ranks, where a gate asks for that.
 
     @classmethod
-    def stacked(cls, blocks: Iterable[Self], sizes: np.ndarray) -> Self:
+    def stacked(cls, blocks: Iterable[Self], sizes: np.ndarray) -> "Detections":
         """From consecutive blocks of cases. A bytearray grows in place, so the rows are never held twice."""
         piles: dict[str, list[bytearray]] = defaultdict(lambda: [bytearray() for _ in range(4)])
         cases = 0
@@ -40,7 +40,7 @@ class Detections(Outputs):
                         pile.extend(column.tobytes())
             cases += block.cases
 
-        def whole(name: str, sizes: np.ndarray | None) -> Self:
+        def whole(name: str, sizes: np.ndarray | None) -> "Detections":
             case, label, score, box = map(np.frombuffer, piles[name], (np.int32, np.int32, float, np.float32))
             return cls(cases, case, label, score, box.reshape(-1, 4), sizes)
 
