@@ -6,6 +6,7 @@ from types import ModuleType
 
 import numpy as np
 
+from visado.images.decoding import decode
 from visado.images.depth import looked_up, to_8_bits, white_of
 
 Perturbation = tuple[str, float]  # Name and strength.
@@ -106,8 +107,7 @@ def _jpeg(pixels: np.ndarray, quality: float, seed: int) -> np.ndarray:
         return np.concatenate([_jpeg(part, quality, seed) for part in parts], axis)
     bgr = cv2.cvtColor(to_8_bits(pixels), cv2.COLOR_RGB2BGR)  # as saving a JPEG does
     _, encoded = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, round(quality)])
-    decoded = cv2.cvtColor(cv2.imdecode(encoded, cv2.IMREAD_COLOR), cv2.COLOR_BGR2RGB)
-    return decoded * pixels.dtype.type(white_of(pixels) // 255)
+    return decode(encoded.tobytes()).pixels * pixels.dtype.type(white_of(pixels) // 255)
 
 
 def _downscale(pixels: np.ndarray, factor: float, _seed: int) -> np.ndarray:
