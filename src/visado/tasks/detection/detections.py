@@ -135,13 +135,15 @@ class Detections(Outputs):
 
     @classmethod
     def load(cls, entry: Mapping[str, Any], read: Callable[[str], pd.DataFrame]) -> Self:
-        table = read(entry["detections"])
+        table, box = read(entry["detections"]), None
+        if "x1" in table:  # The columns of a table with no rows have no numeric type.
+            box = np.stack([table[name] for name in CORNERS], 1, dtype=np.float32, casting="unsafe")
         return cls(
             cases=entry["cases"],
             case=np.array(table["case"], np.int32),
             label=np.array(table["class"], np.int32),
             score=np.array(table["score"], float),
-            box=np.stack([table[name] for name in CORNERS], 1, dtype=np.float32) if "x1" in table else None,
+            box=box,
             sizes=read(entry["sizes"]).to_numpy() if "sizes" in entry else None,
             top_only=entry["top_only"],
             faint=cls.load(entry["faint"], read) if "faint" in entry else None,
