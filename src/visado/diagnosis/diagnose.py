@@ -113,12 +113,9 @@ def _together(collapsed: Cause | None, layer: Cause | None) -> Cause | None:
 def _refused_outputs(store: Store, result: Result, remedy: Remedy) -> Iterator[Cause]:
     """The run has refused some model for this. Is it the candidate, and not a reference?"""
     with Model(store.plan.model) as model:
-        pictures = synthetic_pictures(model.input_size)
         try:
-            model.predict(pictures[0])
+            model.predict(synthetic_pictures(model.input_size)[0])
         except ModelError as error:
             if error.public == result.detail:
-                shown_by = (
-                    f"Its outputs are in 0..1 and sum to 1 on each of {len(pictures)} synthetic pictures."
-                )
+                shown_by = "Its outputs are already probabilities, on a synthetic picture too."
                 yield advise(store, result.gate, remedy, shown_by)

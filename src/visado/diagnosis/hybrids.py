@@ -20,7 +20,7 @@ FOLDED = ("Relu", "Clip")  # A quantiser drops these, and clips by the range of 
 
 
 @dataclass
-class Unit:
+class QuantisedNode:
     """A node that the twin quantises."""
 
     operator: str
@@ -36,7 +36,7 @@ class Hybrids:
 
     def __init__(self, original: ModelProto, twin: ModelProto) -> None:
         self.outputs = [value.name for value in original.graph.output]
-        self.units: dict[str, Unit] = {}  # By name, in running order.
+        self.units: dict[str, QuantisedNode] = {}  # By name, in running order.
         self._nodes = list(original.graph.node)
         self._varying = varying(original)
         self._pairs: dict[str, tuple[NodeProto, NodeProto]] = {}
@@ -135,7 +135,7 @@ class Hybrids:
             same = named.get(node.name)
             if same is None or same.op_type != node.op_type or not self._varying.intersection(node.output):
                 continue
-            unit, inputs = Unit(node.op_type), list(zip(node.input, same.input, strict=False))
+            unit, inputs = QuantisedNode(node.op_type), list(zip(node.input, same.input, strict=False))
             unit.weights = {at: x for at, (_, x) in enumerate(inputs) if x in restored and x not in moving}
             own = {mine: pairs[theirs] for mine, theirs in inputs if theirs in pairs}
             ends = zip(node.output, same.output, strict=False)

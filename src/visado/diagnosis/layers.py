@@ -9,7 +9,7 @@ from pathlib import Path
 import onnx
 
 from visado.diagnosis import sketches
-from visado.diagnosis.exclusion import nodes_to_exclude
+from visado.diagnosis.float_nodes import nodes_to_exclude
 from visado.diagnosis.hybrids import Hybrids
 from visado.diagnosis.parting import Parting, parting
 from visado.diagnosis.search import Search

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping
 
 from visado.exhibits.parts import Interval
 
-UNDEFINED = "undefined"
+NO_VALUE = "undefined"
 
 
 def number(value: float | None, apart_from: Iterable[float] = ()) -> str:
     """Three decimals or so, and more where rounding would land on a perfect 1 or across a limit."""
     if value is None or not math.isfinite(value):
-        return UNDEFINED
+        return NO_VALUE
     size = abs(value)
     if isinstance(value, int) or (2 <= size < 1e15 and value == int(value)):
         return f"{int(value):,}"

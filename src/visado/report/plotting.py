@@ -18,7 +18,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import offset_copy
 
-from visado.exhibits.numbers import UNDEFINED, number
+from visado.exhibits.numbers import NO_VALUE, number
 from visado.exhibits.parts import Chart, Series
 from visado.report import words
 
@@ -154,7 +154,7 @@ class Plate:
             self._segments(np.c_[low, y, high, y][np.isfinite(x)], color=pen["color"], marker="|", mew=1)
             self._named(one.name, x, y, pen, joined=False)
             for place in y[np.isnan(x)]:
-                self._text(UNDEFINED, x0, place, 4, -3, color=MUTED)
+                self._text(NO_VALUE, x0, place, 4, -3, color=MUTED)
 
     def _extent(self, values: np.ndarray) -> list[float]:
         return [*values[np.isfinite(values)].tolist(), *([0, 1] if self.chart.unit_square else [])]

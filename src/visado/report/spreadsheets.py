@@ -3,7 +3,7 @@
 import csv
 import io
 
-from visado.exhibits.numbers import UNDEFINED
+from visado.exhibits.numbers import NO_VALUE
 from visado.exhibits.parts import Cell, Interval, Table
 from visado.exhibits.text import spreadsheet_text
 from visado.report import words
@@ -33,4 +33,4 @@ def _three(value: Cell) -> list[Cell]:
 def _csv_cell(value: Cell) -> Cell:
     if isinstance(value, str):
         return spreadsheet_text(words.printable(value))
-    return UNDEFINED if value is None else value
+    return NO_VALUE if value is None else value

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 
 from visado.evidence.records import NO_ACCURACY, CaseFlow, Evidence, Experiment, Result, Term
-from visado.exhibits.numbers import UNDEFINED, bounds, number
+from visado.exhibits.numbers import NO_VALUE, bounds, number
 from visado.exhibits.parts import Cell, Interval, Table
 
 NO_MODEL = "No model file was judged"
@@ -98,7 +98,7 @@ def whole(value: float) -> str:
 def per_thousand(cost: Interval) -> tuple[str, str]:
     """In whole cases. The bounds are rounded outwards."""
     if cost.estimate is None or cost.low is None or cost.high is None:
-        return UNDEFINED if cost.estimate is None else whole(cost.estimate), ""
+        return NO_VALUE if cost.estimate is None else whole(cost.estimate), ""
     low, high = math.floor(round(cost.low, 6)), math.ceil(round(cost.high, 6))
     return whole(cost.estimate), f"({low:,}\N{EN DASH}{high:,})"
 
@@ -154,7 +154,7 @@ def measured(result: Result) -> tuple[str, str]:
     if result.at_floor:
         return "at floor", ""
     if result.estimate is None:
-        return "not measured" if result.status == "INCOMPLETE" else UNDEFINED, ""
+        return "not measured" if result.status == "INCOMPLETE" else NO_VALUE, ""
     if result.exact and result.estimate.is_integer():
         return number(int(result.estimate)), ""
     return number(result.estimate, limits(result)), bounds(result, limits(result))

@@ -20,7 +20,7 @@ from visado.tasks.reviewing import Outline, Review
 MOST_LISTED = {True: 20_000, False: 2_000}  # In a section, by whether its gate is failing.
 MOST_NEAR = 100  # Right decisions on each side of tau, which the slider may turn into errors.
 STEP = 0.001  # Of the slider.
-NEVER = -9999  # In steps: no tau flags it.
+NEVER_FLAGGED = -9999  # In steps: no tau flags it.
 
 
 def review_page(runner: Runner, sections: list[GateErrors], verdict: str) -> Iterator[str]:
@@ -131,7 +131,7 @@ def _boxes(outlines: list[Outline], with_true: bool) -> list[list[Any]]:
 
 def _in_steps(margins: np.ndarray) -> np.ndarray:
     """The last step at which each is still flagged. Rounding never carries one across the rule's own tau."""
-    steps = np.floor(np.round(margins / STEP, 9)).clip(NEVER, -NEVER)
+    steps = np.floor(np.round(margins / STEP, 9)).clip(NEVER_FLAGGED, -NEVER_FLAGGED)
     return np.where(margins < 0, np.minimum(steps, -1), steps).astype(int)
 
 
@@ -165,6 +165,6 @@ def _counted(levels: np.ndarray) -> list[list[int]]:
 
 
 def _nearest(part: Part, levels: np.ndarray, graded: np.ndarray, most: int) -> list[int]:
-    right = np.flatnonzero(graded & (part.kinds == "") & (levels > NEVER))
+    right = np.flatnonzero(graded & (part.kinds == "") & (levels > NEVER_FLAGGED))
     right = right[np.argsort(np.abs(levels[right]), kind="stable")]
     return [*right[levels[right] >= 0][:most].tolist(), *right[levels[right] < 0][:most].tolist()]

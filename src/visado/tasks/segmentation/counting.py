@@ -17,7 +17,7 @@ from visado.tasks.segmentation.boundaries import hd95
 from visado.tasks.segmentation.tallies import blank_tallies
 from visado.tasks.tallier import Packed, Tallier
 
-WHITE = 255
+FULL_LEVEL = 255
 PIXELS_AT_ONCE = 2**20
 TINTS = {"found": (0, 158, 115), "missed": (86, 180, 233), "false": (255, 0, 255)}
 LEGEND = "green is found, blue is missed or taken for another class, magenta is false"
@@ -111,9 +111,11 @@ class MaskTallier(Tallier):
             "missed": is_true & (true != predicted),
         }
         for name, part in parts.items():
-            share = cv2.resize(part * np.uint8(WHITE), picture.shape[1::-1], interpolation=cv2.INTER_AREA)
+            share = cv2.resize(
+                part * np.uint8(FULL_LEVEL), picture.shape[1::-1], interpolation=cv2.INTER_AREA
+            )
             covered = np.divmod(np.flatnonzero(share), share.shape[1])
-            cover = 0.8 * np.sqrt(share[covered][:, None] / WHITE)  # The root keeps a speck visible.
+            cover = 0.8 * np.sqrt(share[covered][:, None] / FULL_LEVEL)  # The root keeps a speck visible.
             picture[covered] = picture[covered] * (1 - cover) + cover * TINTS[name]
         return "green is what the model marks" if packed is None else LEGEND
 
@@ -139,7 +141,7 @@ class MaskTallier(Tallier):
             values = read_mask(packed.data)
         meant = dict(enumerate(map(self._classes.index, packed.classes)))
         if packed.file and len(meant) == 2 and not (values == 1).any():
-            meant[WHITE] = meant[1]
+            meant[FULL_LEVEL] = meant[1]
         if (void := self._dataset.void if packed.file else len(packed.classes)) is not None:
             meant[void] = none
         unknown = none + 1

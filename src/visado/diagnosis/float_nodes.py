@@ -22,9 +22,9 @@ from visado.tasks.outputs import Outputs
 from visado.verdict.statuses import or_else
 
 TO_RANK = 16
-TO_CHOOSE = 48
+TO_CHOOSE_NODES = 48
 ATTEMPTS = 3  # Each is proved on images of its own.
-FLIP_RATE = 0.02  # Where the gate sets none.
+USUAL_FLIP_RATE = 0.02  # Where the gate sets none.
 MOST_TO_PRUNE = 32
 LEAST_EXPLAINED = 0.5  # Of the candidate's harm, by the hybrid with every node quantised.
 NODES_LISTED = 20
@@ -70,12 +70,12 @@ class Witnesses:
     def is_restored(self, outputs: Outputs) -> bool:
         """A few images hold too few close calls to show a flip rate, so the scores must agree as well."""
         gate, differences = self.trials.gate, self.trials.errors(outputs)
-        rate = or_else(gate.ceiling("flip_rate"), FLIP_RATE)
+        rate = or_else(gate.ceiling("flip_rate"), USUAL_FLIP_RATE)
         if self.flips(outputs) > rate * len(differences):
             return False
         if (most := gate.ceiling("max_score_diff")) is not None:
             return bool(differences.max() <= most)
-        return bool(differences.mean() <= max(rate, FLIP_RATE))
+        return bool(differences.mean() <= max(rate, USUAL_FLIP_RATE))
 
 
 def nodes_to_exclude(runner: Runner, model: Model, search: Search, hybrids: Hybrids) -> Cause | None:
@@ -84,7 +84,7 @@ def nodes_to_exclude(runner: Runner, model: Model, search: Search, hybrids: Hybr
     def sample(cases: np.ndarray) -> Witnesses:
         return Witnesses(runner, model, search.sample(cases))
 
-    order, used = search.order, min(TO_CHOOSE, len(search.order) // 2)
+    order, used = search.order, min(TO_CHOOSE_NODES, len(search.order) // 2)
     ranking = sample(order[: min(TO_RANK, used)])
     whole = ranking.harm(ranking.outputs(hybrids, hybrids.units))
     if whole < LEAST_EXPLAINED * ranking.harm(ranking.as_shipped):
