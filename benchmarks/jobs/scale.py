@@ -1,5 +1,6 @@
 """How time and memory grow with the number of images."""
 
+import labelled_sets
 import workloads
 from bench import SCRIPTS
 
@@ -16,11 +17,17 @@ def scale(bench):
         folder = workloads.tiny_pngs(bench.work / f"tiny-{images}", images)
         from_images = bench.screening_plan(folder)
         from_images["model"]["path"] = str(workloads.EXAMPLE_PLAN.parent / "fixtures" / "detector.onnx")
+        outlined = labelled_sets.outlined_images(
+            bench.work / f"outlined-{images}", images, (48, 32), 32, (4, 8)
+        )
         plans = {
             f"Six experiments, {images:,} images, {images * 50:,} stored detections": stored_plan(
                 bench, images, images * 50
             ),
             f"The example's detector on {images:,} small images": from_images,
+            f"A segmenter of five classes on {images:,} small images": labelled_sets.segmentation_plan(
+                outlined
+            ),
         }
         for job, plan in plans.items():
             cost = bench.visado(plan)
