@@ -54,12 +54,15 @@ def plain_precision(
     """
     boxes, listed = len(matches.true_image), len(matches.image)
     total, pulls, clusters = 0.0, np.zeros(listed), codes[matches.image]
-    by_cluster = np.argsort(clusters, kind="stable")
+    place = np.empty(listed, int)  # Once they are put in order of cluster.
+    place[np.argsort(clusters, kind="stable")] = np.arange(listed)
+    sizes = np.bincount(clusters, minlength=count)
+    starts = sizes.cumsum() - sizes
     for threshold in thresholds:
         hits, ignored = matches.hits[threshold], matches.ignored[threshold]
         if not len(hits):
             continue
-        total += _precision_of_others(hits, ignored, clusters, by_cluster).sum()
+        total += _precision_of_others(hits, ignored, clusters, place, starts).sum()
         found, counted = np.arange(1, len(hits) + 1), hits + 1 - np.searchsorted(ignored, hits)
         # A detection lowers the precision of every hit from its rank on. A hit raises them too.
         pull = np.zeros(listed)
@@ -73,24 +76,24 @@ def plain_precision(
 
 
 def _precision_of_others(
-    hits: np.ndarray, ignored: np.ndarray, clusters: np.ndarray, by_cluster: np.ndarray
+    hits: np.ndarray, ignored: np.ndarray, clusters: np.ndarray, place: np.ndarray, starts: np.ndarray
 ) -> np.ndarray:
     """For each hit, the precision of the other clusters' detections that rank above it."""
     is_hit, counts = np.zeros(len(clusters), bool), np.ones(len(clusters), bool)
     is_hit[hits], counts[ignored] = True, False
-    place = np.empty_like(by_cluster)
-    place[by_cluster] = np.arange(len(clusters))
-    first = np.searchsorted(clusters[by_cluster], clusters[hits])
+    own, first = place[hits], starts[clusters[hits]]
 
-    def others(marks: np.ndarray) -> np.ndarray:
-        within = np.append(0, np.cumsum(marks[by_cluster]))
-        return np.cumsum(marks)[hits] - (within[place[hits] + 1] - within[first])
+    def others(marked: np.ndarray) -> np.ndarray:
+        places = np.sort(place[marked])
+        within = np.searchsorted(places, own, "right") - np.searchsorted(places, first)
+        return np.searchsorted(marked, hits, "right") - within
 
     # Nothing ranks above the top cluster, so the next one's first detection speaks for it.
     # A cluster that is alone earns its hits only if it has no false alarm.
     rest = is_hit[counts & (clusters != clusters[counts.argmax()])]
-    at_top, above = rest[0] if len(rest) else is_hit[counts].all(), others(counts)
-    return np.where(above > 0, others(is_hit) / np.maximum(above, 1), at_top)
+    at_top = rest[0] if len(rest) else is_hit[counts].all()
+    above = hits - (own - first) - others(ignored)
+    return np.where(above > 0, others(hits) / np.maximum(above, 1), at_top)
 
 
 def _from_here_on(values: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Detections of several classes taken together: how many are right, and how many true boxes they find."""
 
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -70,15 +71,20 @@ class PooledBoxes:
         kept, _, false = self.steps
         allowed, left_out = false_boxes * len(self.codes), tail(self.sampling.confidence)
         spread, imagined = self._clumping(self.kept_within(false_boxes))
-        counts = np.arange(false[-1] + 1)
-        is_surely_within = special.gammainc((counts + imagined) / spread, allowed / spread) >= 1 - left_out
-        may_be_within = (counts == 0) | (special.gammainc(counts / spread, allowed / spread) >= left_out)
+
+        def most(is_within: Callable[[int], bool]) -> int:
+            """The fewer the false boxes, the surer, so bisection finds the last threshold that is within."""
+            return int(kept[max(bisect_left(false, True, key=lambda count: not is_within(count)) - 1, 0)])
+
+        def chance(count: float) -> float:
+            return float(special.gammainc(count / spread, allowed / spread))
+
         middle, strict, loose = (
             self.recall(at)
             for at in (
                 self.kept_within(false_boxes),
-                kept[is_surely_within[false]].max(initial=0),
-                kept[may_be_within[false]].max(),
+                most(lambda count: chance(count + imagined) >= 1 - left_out),
+                most(lambda count: count == 0 or chance(count) >= left_out),
             )
         )
         return bounded(middle.value, strict.low, loose.high).at_size(strict.effective_size)

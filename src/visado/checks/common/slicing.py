@@ -12,7 +12,7 @@ from visado.checks.common.bases import QuestionCheck
 from visado.datasets.spelling import Vocabulary, fold
 from visado.datasets.subgroups import band_names, cuts_of, sizes
 from visado.errors import PlanError, UndefinedError
-from visado.evidence.store import Store
+from visado.evidence.store import Store, derived
 from visado.exhibits import display
 from visado.exhibits.parts import Exhibits, Figure
 from visado.plan.schema import Plan
@@ -104,7 +104,7 @@ class SlicedCheck(QuestionCheck):
         return metric.name in self.asks(store.plan).usual
 
     def units(self, store: Store, part: str | None) -> np.ndarray:
-        return self.within(self.answers(store).material, super().units(store, part), part)
+        return _units(store, self, part)
 
     def within(self, material: Material, units: np.ndarray, part: str | None) -> np.ndarray:
         """Those of these units that are in the slice."""
@@ -151,6 +151,11 @@ class SlicedCheck(QuestionCheck):
         cases = store.cases(self.dataset)
         values = _crossed([cases.columns[column] for column in self.columns()])
         return sizes(store.plan.datasets[self.dataset], cases, values == part)
+
+
+@derived
+def _units(store: Store, gate: SlicedCheck, part: str | None) -> np.ndarray:
+    return gate.within(gate.answers(store).material, QuestionCheck.units(gate, store, part), part)
 
 
 def _crossed(columns: Sequence[np.ndarray]) -> np.ndarray:

@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -77,8 +78,9 @@ def _scores(path: Path, records: list[JsonObject]) -> list[float]:
 def _corners(path: Path, records: list[JsonObject]) -> np.ndarray:
     """All at once, or else one by one, which names the result at fault."""
     with suppress(TypeError, ValueError, OverflowError), np.errstate(all="ignore"):
-        boxes = np.array([record.get("bbox") for record in records], float)
-        if boxes.shape[1:] == (4,) and np.isfinite(boxes).all():
+        listed = [record.get("bbox", ()) for record in records]
+        boxes = np.fromiter(chain.from_iterable(listed), float).reshape(-1, 4)
+        if set(map(len, listed)) == {4} and np.isfinite(boxes).all():
             return np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])
     corners = [corners_of(record, f"{path}, result {at}") for at, record in enumerate(records, 1)]
     return np.reshape(corners, (-1, 4))

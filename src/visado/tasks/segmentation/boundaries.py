@@ -14,7 +14,12 @@ def hd95(one: np.ndarray, other: np.ndarray) -> float:
 
     left, top, width, height = cv2.boundingRect((one | other).view(np.uint8))
     first, second = (_outline(mask[top : top + height, left : left + width]) for mask in (one, other))
-    return float(max(np.quantile(distances, PERCENTILE) for distances in _distances(first, second)))
+    return max(map(_percentile, _distances(first, second)))
+
+
+def _percentile(values: np.ndarray) -> float:
+    """As `np.quantile` gives it, whose overhead was half of the time on small masks."""
+    return float(np.interp(PERCENTILE * (len(values) - 1), np.arange(len(values)), np.sort(values)))
 
 
 def _outline(mask: np.ndarray) -> np.ndarray:
