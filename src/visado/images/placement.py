@@ -82,7 +82,8 @@ class Framing(NamedTuple):
             above, below = top[y] * width, np.minimum(top[y] + 1, height - 1) * width
             sides, shares = (left[x], np.minimum(left[x] + 1, width - 1)), (across[x], down[y])
             corners = np.array([[row + side for row in (above, below)] for side in sides])
-            scores = (_mixed(*_mixed(*plane[corners], shares[0]), shares[1]) for plane in flat)
+            mixed = (_mixed(plane[corners[0]], plane[corners[1]], shares[0]) for plane in flat)
+            scores = (_mixed(upper, lower, shares[1]) for upper, lower in mixed)
             original.ravel()[some] = _highest(scores, unseen)
         original[~seen_rows] = original[:, ~seen_columns] = unseen
         return original
