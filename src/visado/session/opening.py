@@ -40,6 +40,8 @@ def open_plan_alone(path: Path, with_data: bool = True) -> Plan:
         document = read_document(path)
         for dataset in () if with_data else as_table(document.get("datasets", {}), "datasets").values():
             dataset |= dict.fromkeys(as_table(dataset, "datasets.NAME").keys() & DATA_KEYS, ".")
+            if isinstance(dataset.get("graders"), list):
+                dataset["graders"] = ["."] * len(dataset["graders"])
         gates = as_table(document.get("gates", {}), "gates")
         named = (str(as_table(gate, f"gates.{name}").get("check", "metrics")) for name, gate in gates.items())
         checks = {name: SHIPPED.get(name, OutsideCheck) for name in named}
