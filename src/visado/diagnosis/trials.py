@@ -72,13 +72,13 @@ class Trials:
             return self.task.differences(self.reference, outputs, self._store.plan.spec(self.against))
         # Some figures can fail while every decision is right.
         of_values = all(self.question.metrics[failure.metric].reads == "values" for failure in self.failures)
-        return self._answers(outputs).doubts() if of_values else self._answers(outputs).errors()
+        return self._answers(outputs).misfits() if of_values else self._answers(outputs).errors()
 
     def fine_errors(self, outputs: Outputs) -> np.ndarray:
         """Scores tell remedies apart where decisions tie. They are no proof: mere sharpening helps them."""
         if self.reference is not None:
             return self.errors(outputs)
-        return (self.errors(outputs) + self._answers(outputs).doubts()) / 2
+        return (self.errors(outputs) + self._answers(outputs).misfits()) / 2
 
     def _answers(self, outputs: Outputs) -> Answers[Any]:
         scratch, source = self._scratch(outputs), Source(self.gate.dataset)

@@ -99,7 +99,7 @@ class Flagged(Answers[Flags]):
     def missed(self) -> np.ndarray:
         return self.material.cohort.truth & ~self.decisions
 
-    def doubts(self) -> np.ndarray:
+    def misfits(self) -> np.ndarray:
         lowest, highest = flag_exhibits.span(self.score)
         return np.abs((self.score - lowest) / (highest - lowest) - self.material.cohort.truth)
 

@@ -108,7 +108,7 @@ class Answers(ABC, Generic[S]):
     def name_of(self, decision: Any) -> str: ...
 
     @abstractmethod
-    def doubts(self) -> np.ndarray:
+    def misfits(self) -> np.ndarray:
         """How far each unit's scores are from its truth, from 0 to 1."""
 
     def ungradable(self, class_name: str | None) -> np.ndarray:

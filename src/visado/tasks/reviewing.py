@@ -46,7 +46,7 @@ class Review(Generic[A]):
     @cached_property
     def severity(self) -> np.ndarray:
         """The worst are listed first."""
-        return self.answers.doubts() if self.has_truth else np.zeros(len(self.material.cohort))
+        return self.answers.misfits() if self.has_truth else np.zeros(len(self.material.cohort))
 
     @cached_property
     def scores(self) -> np.ndarray:

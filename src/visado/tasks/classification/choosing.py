@@ -144,7 +144,7 @@ class Chosen(Answers[Choices]):
             if graded.averaged is None or graded.averaged[at]
         }
 
-    def doubts(self) -> np.ndarray:
+    def misfits(self) -> np.ndarray:
         return 1 - self.values[np.arange(len(self.values)), self._labelled]
 
     def name_of(self, decision: Any) -> str:

@@ -132,7 +132,7 @@ class Placed(Answers[MatchedBoxes]):
         best = (np.max(iou * (true[:, None] == found), axis=1, initial=0) for iou, true, found in matched)
         return np.array([1 - overlap.mean() for overlap in best if len(overlap)])
 
-    def doubts(self) -> np.ndarray:
+    def misfits(self) -> np.ndarray:
         return self.errors()
 
     def name_of(self, decision: Any) -> str:

@@ -89,8 +89,8 @@ class Found(Answers[Findings]):
     def errors(self) -> np.ndarray:
         return np.mean([own.errors() for own in self.each.values()], axis=0)
 
-    def doubts(self) -> np.ndarray:
-        return np.mean([own.doubts() for own in self.each.values()], axis=0)
+    def misfits(self) -> np.ndarray:
+        return np.mean([own.misfits() for own in self.each.values()], axis=0)
 
     def missed(self) -> np.ndarray:
         return np.any([own.missed() for own in self.each.values()], axis=0)

@@ -80,12 +80,12 @@ def worst_errors(each: Mapping[str, Flagged], names: Sequence[str]) -> Table | N
     errors: list[tuple[int, list[Any]]] = []
     total = 0
     for name, own in each.items():
-        cohort, doubts = own.material.cohort, own.doubts()
+        cohort, misfits = own.material.cohort, own.misfits()
         wrong = (own.decisions != cohort.truth) & ~cohort.ungradable
         total += int(wrong.sum())
         for kind, side in (("missed", cohort.truth), ("false alarm", ~cohort.truth)):
             units = np.flatnonzero(wrong & side)
-            worst = units[np.argsort(-doubts[units], kind="stable")][: display.MOST_CASES_LISTED]
+            worst = units[np.argsort(-misfits[units], kind="stable")][: display.MOST_CASES_LISTED]
             errors += [
                 (rank, [names[cohort.first_case[at]], kind, name, own.score[at]])
                 for rank, at in enumerate(worst)

@@ -69,8 +69,8 @@ class Graded(Chosen):
         chosen = np.where(unseen, self._labelled, self.decisions)
         return type(self)(replace(material, outputs=replace(quantities_of(material), chosen=chosen)))
 
-    def doubts(self) -> np.ndarray:
-        return self.measured.doubts()
+    def misfits(self) -> np.ndarray:
+        return self.measured.misfits()
 
     def exhibits(self, judged: Choices, basis: str, case_names: Sequence[str]) -> Exhibits:
         assert isinstance(judged, Grades)

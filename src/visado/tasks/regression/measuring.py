@@ -65,7 +65,7 @@ class Measured(Answers[Readings]):
         graded = self._measured[~self.material.cohort.ungradable]
         return distance / (distance + ((np.ptp(graded) if len(graded) else 0) or 1))
 
-    def doubts(self) -> np.ndarray:
+    def misfits(self) -> np.ndarray:
         return self.errors()
 
     def name_of(self, decision: Any) -> str:

@@ -128,7 +128,7 @@ class Marked(Answers[Marks]):
     def errors(self) -> np.ndarray:
         return np.nan_to_num(ratio(np.nansum(1 - self.dice, axis=1), (~np.isnan(self.dice)).sum(axis=1)))
 
-    def doubts(self) -> np.ndarray:
+    def misfits(self) -> np.ndarray:
         return self.errors()
 
     def exhibits(self, judged: Marks, basis: str, case_names: Sequence[str]) -> Exhibits:
