@@ -2,8 +2,9 @@
 
 import json
 from bisect import bisect_left
-from collections.abc import Collection, Sequence
-from functools import cache
+from collections.abc import Callable, Collection, Iterator
+from functools import cache, lru_cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -51,8 +52,11 @@ class Witnesses:
             self._framings.append(framing)
         self.as_shipped = runner.store.outputs(Source(trials.gate.dataset)).of(trials.cases)
 
-    def outputs(self, hybrids: Hybrids, quantised: Collection[str], given: Sequence[Tensors] = ()) -> Outputs:
-        model, raws = self._model, hybrids.run(quantised, given or self.feeds, hybrids.outputs)
+    def outputs(self, hybrids: Hybrids, quantised: Collection[str]) -> Outputs:
+        return self.decoded(hybrids.run(quantised, self.feeds, hybrids.outputs))
+
+    def decoded(self, raws: list[Tensors]) -> Outputs:
+        model = self._model
         answers = [RawOutputs(list(raw.values()), list(raw)) for raw in raws]
         if (batch := model.port.shape[0] or 1) > 1:  # It was filled up with copies.
             answers = [answer.part(slice(1), batch) for answer in answers]
@@ -110,11 +114,17 @@ def _harms_alone(runner: Runner, hybrids: Hybrids, sample: Witnesses) -> dict[st
     The float tensors are carried along the graph, so each trial runs only what follows its node.
     """
     steps = sorted((hybrids.start(name), name) for name in hybrids.units)
-    harms, given = {}, sample.feeds
-    for at in runner.counted("quantised nodes", range(len(steps))):
-        step, name = steps[at]
-        given = hybrids.run((), given, hybrids.alive(step))
-        outputs = sample.outputs(hybrids, [name], given)
+
+    def trials() -> Iterator[Callable[[], list[Tensors]]]:
+        given = sample.feeds
+        for at in runner.counted("quantised nodes", range(len(steps))):
+            given = hybrids.run((), given, hybrids.alive(steps[at][0]))
+            yield hybrids.prepared([steps[at][1]], given, hybrids.outputs)
+        yield list  # So that the last has one after it too.
+
+    harms = {}
+    for (_, name), (trial, _next) in zip(steps, pairwise(trials()), strict=True):
+        outputs = sample.decoded(trial())
         harms[name] = sample.harm(outputs), sample.flips(outputs)
     return {name: harms[name] for name in hybrids.units}
 
@@ -122,18 +132,24 @@ def _harms_alone(runner: Runner, hybrids: Hybrids, sample: Witnesses) -> dict[st
 def _fewest(hybrids: Hybrids, ranked: list[str], sample: Witnesses) -> list[str]:
     """The shortest run of the worst nodes that restores the sample, less each that it can do without."""
 
+    @lru_cache(3)
+    def prepared(*kept: str) -> Callable[[], list[Tensors]]:
+        return hybrids.prepared(set(ranked).difference(kept), sample.feeds, hybrids.outputs)
+
     @cache
     def restores(*kept: str) -> bool:
-        return sample.is_restored(sample.outputs(hybrids, set(ranked).difference(kept)))
+        return sample.is_restored(sample.decoded(prepared(*kept)()))
 
     enough = 1
     while enough < len(ranked) and not restores(*ranked[:enough]):
         enough *= 2
     counts = range(min(enough, len(ranked)))
     kept = ranked[: bisect_left(counts, True, enough // 2, key=lambda count: restores(*ranked[:count]))]
-    for name in kept[::-1] if len(kept) <= MOST_TO_PRUNE else ():
-        if restores(*(others := [other for other in kept if other != name])):
-            kept = others
+    for at in reversed(range(len(kept))) if len(kept) <= MOST_TO_PRUNE else ():
+        if at:  # Most nodes are needed, so this is usually the next trial.
+            prepared(*kept[: at - 1], *kept[at:])
+        if restores(*kept[:at], *kept[at + 1 :]):
+            del kept[at]
     return kept
 
 

@@ -1,6 +1,6 @@
 """A float graph with only some of its nodes quantised, each as its quantised twin has it."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
@@ -84,18 +84,32 @@ class Hybrids:
 
     def run(self, quantised: Collection[str], given: Sequence[Tensors], wanted: list[str]) -> list[Tensors]:
         """For each image, the `wanted` tensors. Only the nodes between the `given` ones and those are run."""
+        return self.prepared(quantised, given, wanted)()
+
+    def prepared(
+        self, quantised: Collection[str], given: Sequence[Tensors], wanted: list[str]
+    ) -> Callable[[], list[Tensors]]:
+        """`run`, for later. Loading a graph takes one core, so it is done while the one before it runs."""
         rounded = {tensor for name in quantised for tensor in self.units[name].tensors}
         names = {name: f"{name} rounded" if name in rounded else name for name in wanted}
-        known = list(given)
+        loading = None
         if missing := [name for name in names.values() if name not in given[0]]:
-            graph = self._graph(quantised, rounded, given, missing)
-            with ThreadPoolExecutor(usable_cores()) as pool:
-                known = list(pool.map(lambda tensors: {**tensors, **graph.run(tensors)}, given))
-        return [{name: tensors[own] for name, own in names.items()} for tensors in known]
+            loader = ThreadPoolExecutor(1)
+            loading = loader.submit(ScratchGraph, self._graph(quantised, rounded, given, missing))
+            loader.shutdown(wait=False)
+
+        def run() -> list[Tensors]:
+            known = list(given)
+            if graph := loading and loading.result():
+                with ThreadPoolExecutor(usable_cores()) as pool:
+                    known = list(pool.map(lambda tensors: {**tensors, **graph.run(tensors)}, given))
+            return [{name: tensors[own] for name, own in names.items()} for tensors in known]
+
+        return run
 
     def _graph(
         self, quantised: Collection[str], rounded: set[str], given: Sequence[Tensors], outputs: list[str]
-    ) -> ScratchGraph:
+    ) -> bytes:
         nodes = [*self._constants, *self._rounding(rounded.intersection(given[0]))]
         for original in self._nodes:
             node = NodeProto()
@@ -107,7 +121,7 @@ class Hybrids:
         self._model.graph.ClearField("node")
         self._model.graph.node.extend(nodes)
         inputs = [_declared(name, [tensors[name] for tensors in given]) for name in given[0]]
-        return ScratchGraph(part(self._model, inputs, outputs))
+        return part(self._model, inputs, outputs)
 
     def _rounding(self, tensors: Iterable[str]) -> list[NodeProto]:
         nodes = []
