@@ -94,7 +94,9 @@ def layers(bench):
     ours, theirs, verdict, figures = beside(bench, plan, "nodes", folder)
     if f"the worst alone is {figures['in float'][0]}." not in json.dumps(verdict):
         raise SystemExit(f"visado does not name {figures['in float'][0]}")
-    row("Naming the layers of the maize int8 file", ours, "Plain search, node by node", theirs)
+    row("Naming the layers of the maize int8 file, whole run", ours, "Plain search, node by node", theirs)
+    rest = bench.visado(plan | {"visado": {"diagnose": False}}).seconds
+    row("That run, less the same run without diagnosis", ours - rest, "Plain search, node by node", theirs)
 
 
 JOBS = [mean_precision, segmentation, multi_label, layers]
