@@ -112,7 +112,8 @@ def _row(section: GateErrors, at: int, unit: int, pictures: Gallery) -> dict[str
 
 
 def _boxes(outlines: list[Outline], with_true: bool) -> list[list[Any]]:
-    shown = [outline for outline in outlines if with_true or outline.look != "true"]
+    if not (shown := [outline for outline in outlines if with_true or outline.look != "true"]):
+        return []
     levels = _in_steps(np.array([outline.margin or 0 for outline in shown], float)).tolist()
     corners = np.array([outline.corners for outline in shown], float)
     rounded = np.where(np.isfinite(corners), corners, 0).round(1).tolist()

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from visado.stats.bootstrap import interval, resample
+from visado.stats.bootstrap import Draws, interval, resample
 from visado.stats.estimate import UNDEFINED, Estimate, Sampling, bounded, ratio
 from visado.stats.proportions import PROPORTION_METHOD, paired_drop, proportion
 
@@ -35,10 +35,19 @@ def tally(counts: Counts) -> dict[str, float]:
     return {**counts._asdict(), **values(counts)}
 
 
+def redrawn(truth: np.ndarray, predicted: np.ndarray, sampling: Sampling) -> Draws:
+    truth, predicted = np.asarray(truth, dtype=bool), np.asarray(predicted, dtype=bool)
+    return resample(cells_of(truth, predicted)[:, None], 4, truth, sampling)
+
+
 def estimates(
-    truth: np.ndarray, predicted: np.ndarray, sampling: Sampling, prevalence: float | None = None
+    truth: np.ndarray,
+    predicted: np.ndarray,
+    sampling: Sampling,
+    prevalence: float | None = None,
+    draws: Draws | None = None,
 ) -> dict[str, Estimate]:
-    """Every metric with its interval."""
+    """Every metric with its interval. A caller that has the counts `redrawn` may pass them."""
     if len(truth) == 0:
         return dict.fromkeys(METRICS, UNDEFINED)
     truth, predicted = np.asarray(truth, dtype=bool), np.asarray(predicted, dtype=bool)
@@ -56,7 +65,7 @@ def estimates(
             "accuracy": proportion(correct, sampling),
             "f1": f1_from_jaccard(point["f1"], correct_among(truth | predicted)),
         }
-    draws = resample(cells_of(truth, predicted)[:, None], 4, truth, sampling)
+    draws = draws or redrawn(truth, predicted, sampling)
     worse = [_metrics(draws.plus(cell), prevalence) for cell in (FP, FN)]
     better = [_metrics(draws.plus(cell), prevalence) for cell in (TP, TN)]
     for name in set(METRICS) - set(found):

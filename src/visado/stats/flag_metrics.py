@@ -58,7 +58,10 @@ class Flags(Sample):
 
 
 def _of_counts(sample: Flags) -> Estimates:
-    found = binary.estimates(sample.truth, sample.flagged, sample.sampling, sample.prevalence)
+    cases = sample.truth, sample.flagged, sample.sampling
+    draws = binary.redrawn(*cases) if len(sample.truth) else None
+    found = binary.estimates(*cases, sample.prevalence, draws)
+    found |= likelihood.likelihood_ratios(sample.confusion, draws, sample.sampling.confidence)
     return {(name, None): estimate for name, estimate in found.items()}
 
 
@@ -80,11 +83,6 @@ def _auc_drop(reference: Flags, candidate: Flags) -> Estimates:
     return {("auc", None): drop}
 
 
-def _ratios(sample: Flags) -> Estimates:
-    found = likelihood.likelihood_ratios(sample.truth, sample.flagged, sample.sampling)
-    return {(name, None): estimate for name, estimate in found.items()}
-
-
 def _squared_errors(sample: Flags) -> np.ndarray:
     return np.square(sample.score - sample.truth)
 
@@ -98,7 +96,7 @@ def _brier_drop(reference: Flags, candidate: Flags) -> Estimates:
     return {("brier", None): samples.mean(rises, candidate.sampling, (-1, 1))}
 
 
-_ratio = partial(Metric, intervals=_ratios, bounds=(0, math.inf), method=likelihood.RATIO_METHOD)
+_ratio = partial(Metric, intervals=_of_counts, bounds=(0, math.inf), method=likelihood.RATIO_METHOD)
 _counted = partial(Metric, intervals=_of_counts, drops=_drops_of_counts, version=2)
 _share = partial(_counted, method=PROPORTION_METHOD, drop_method=PAIRED_METHOD)
 _drawn = partial(_counted, method=BOOTSTRAP_METHOD, drop_method=PAIRED_BOOTSTRAP_METHOD)

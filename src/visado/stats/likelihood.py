@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from visado.stats.binary import FN, FP, TN, TP, cells_of, count
-from visado.stats.bootstrap import BOOTSTRAP_METHOD, interval, resample
-from visado.stats.estimate import UNDEFINED, Estimate, Sampling
+from visado.stats.binary import FN, FP, TN, TP, Counts
+from visado.stats.bootstrap import BOOTSTRAP_METHOD, Draws, interval
+from visado.stats.estimate import UNDEFINED, Estimate
 
 RATIOS = ("lr_positive", "lr_negative")
 RATIO_METHOD = (
@@ -12,18 +12,17 @@ RATIO_METHOD = (
 )
 
 
-def likelihood_ratios(truth: np.ndarray, flagged: np.ndarray, sampling: Sampling) -> dict[str, Estimate]:
-    tp, fp, fn, tn = count(truth, flagged)
-    if not (tp + fn and fp + tn):
+def likelihood_ratios(counts: Counts, draws: Draws | None, confidence: float) -> dict[str, Estimate]:
+    tp, fp, fn, tn = counts
+    if not (draws and tp + fn and fp + tn):
         return dict.fromkeys(RATIOS, UNDEFINED)
     positive = tp / (tp + fn) * (fp + tn) / (fp or 0.5) if tp + fp else np.nan
     negative = fn / (tp + fn) * (fp + tn) / (tn or 0.5) if fn + tn else np.nan
-    draws = resample(cells_of(truth, flagged)[:, None], 4, truth, sampling)
     # A ratio compares two samples, the positives and the negatives, and either may lack a kind of case.
     worse, better = (_ratios(draws.plus(cells)) for cells in ([FP, FN], [TP, TN]))
     return {
-        "lr_positive": interval(positive, [worse[0]], [better[0]], sampling.confidence),
-        "lr_negative": interval(negative, [better[1]], [worse[1]], sampling.confidence),
+        "lr_positive": interval(positive, [worse[0]], [better[0]], confidence),
+        "lr_negative": interval(negative, [better[1]], [worse[1]], confidence),
     }
 
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import brier_score_loss, class_likelihood_ratios
 
+from visado.stats.binary import count, redrawn
 from visado.stats.estimate import Sampling
 from visado.stats.flag_metrics import BRIER, Flags
 from visado.stats.likelihood import likelihood_ratios
@@ -9,7 +10,7 @@ from visado.stats.likelihood import likelihood_ratios
 
 def ratios(tp, fp, fn, tn):
     truth, flagged = (np.repeat(np.array(x, bool), [tp, fp, fn, tn]) for x in ([1, 0, 1, 0], [1, 1, 0, 0]))
-    return truth, flagged, likelihood_ratios(truth, flagged, Sampling())
+    return truth, flagged, likelihood_ratios(count(truth, flagged), redrawn(truth, flagged, Sampling()), 0.95)
 
 
 def test_the_ratios_are_scikit_learns_with_bounds_just_outside_the_log_method():
