@@ -50,7 +50,8 @@ def segmentation(bench):
         bench.work / "outlined-200", 200, (960, 640), 512, (16, 32, 64, 128, 256)
     )
     ours, theirs, verdict, figures = beside(bench, labelled_sets.segmentation_plan(folder), "monai", folder)
-    require_same(verdict, figures, 1e-3)
+    # The two resizes round apart in a few pixels, and one pixel can move an image's hd95 far.
+    require_same(verdict, figures, 0.01)
     row("Segmentation, 200 images of 960 x 640", ours, "Plain loop with MONAI's metrics", theirs)
 
 
