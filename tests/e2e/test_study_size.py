@@ -27,6 +27,7 @@ def size(project, capsys):
 def test_a_proportion_is_sized_by_the_exact_test_before_there_is_data(project, size):
     (project.path / "eyes.csv").unlink()
     project.plan["datasets"]["eyes"]["graders"] = ["first.csv", "second.csv"]
+    project.plan["gates"]["agreed"] = {"check": "data", "min": {"grader_kappa": 0.5}}
     said = size({"sensitivity": 0.96, "mcc": 0.5}, "--expect sensitivity=0.978 --prevalence 0.25")
     assert "828 positives, in 3,312 cases" in said and "mcc at least 0.5: not sized" in said
     assert ": 91 positives." in size({"sensitivity": 0.96}, "--expect sensitivity=1")
