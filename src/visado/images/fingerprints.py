@@ -29,7 +29,8 @@ _DETAIL_SIZE, _SPOT_SIZE = 0.7, 1.1  # pixels: the finer blur of a band-pass fil
 _FAINT = 0.6  # grey levels: structure this weak is rounding and compression
 _MIN_AMPLITUDE = 0.15  # a frequency weaker than this is empty; photographs are near 1
 _MIN_ZOOM, _MIN_SHIFT = 0.012, 0.5  # the least that a crop does; the shift is in pixels
-_BLOCK = 256  # rows compared at once
+_BLOCK = 256  # rows whose sketches are compared at once
+_FEW = 16  # rows compared in full, each with any column that is close to one of them
 _MIN_SKETCH_SIMILARITY = 0.5
 
 # The middle spatial frequencies, on one side of the diagonal. Lower ones hold the layout; higher ones, the
@@ -102,8 +103,9 @@ def similarity(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The cosine of the closer view, turned the best way, for every pair of rows. For small stacks only."""
     best = np.zeros((len(first), len(second)), np.float32)
     for own, others in zip(_unit_views(first), _unit_views(second), strict=True):
-        for turned in _FREQUENCIES.turned(own).swapaxes(0, 1).copy():
-            np.maximum(best, turned @ others.T, out=best)
+        turned = _FREQUENCIES.turned(own)
+        cosines = (turned.reshape(-1, _VIEW_LENGTH) @ others.T).reshape(*turned.shape[:2], len(others))
+        np.maximum(best, cosines.max(axis=1), out=best)
     return best
 
 
@@ -160,10 +162,11 @@ def _candidates(
         stop = start + _BLOCK if earlier_only else None
         # Sketches rule out nearly every column at a small part of the cost.
         rough = _cosines(_unit_views(block, sketch=True), sketches[:, :stop])
-        columns = np.flatnonzero(rough.max(axis=0) >= _MIN_SKETCH_SIMILARITY)
-        for row, cosines in enumerate(similarity(block, second[columns]), start):
-            if cosines.max(initial=0) >= MIN_SIMILARITY:
-                yield row, columns, cosines
+        for few in range(0, len(block), _FEW):
+            columns = np.flatnonzero(rough[few : few + _FEW].max(axis=0) >= _MIN_SKETCH_SIMILARITY)
+            for row, cosines in enumerate(similarity(block[few : few + _FEW], second[columns]), start + few):
+                if cosines.max(initial=0) >= MIN_SIMILARITY:
+                    yield row, columns, cosines
 
 
 def _unit_views(stack: np.ndarray, sketch: bool = False) -> np.ndarray:

@@ -48,9 +48,8 @@ def spots_of(structure: np.ndarray) -> np.ndarray:
     looks = _unit((waves @ patches @ waves.T)[:, _LOOK.down, _LOOK.across] * _WEIGHTS)
     spots = np.zeros(_COUNT, _SPOT)
     own = spots[: len(corners)]
-    way, kind = np.divmod(
-        (_LOOK.turned(looks) @ _kinds()).reshape(len(own), 8 * _KINDS).argmax(axis=1), _KINDS
-    )
+    cosines = _LOOK.turned(looks).reshape(-1, len(_LOOK)) @ _kinds()
+    way, kind = np.divmod(cosines.reshape(len(own), 8 * _KINDS).argmax(axis=1), _KINDS)
     own["kind"], own["way"] = kind + 1, way  # Kind 0 is an empty place in the list.
     own["place"], own["look"] = corners + _REACH - len(structure) // 2, np.rint(127 * looks)
     return spots.view(np.int8)
