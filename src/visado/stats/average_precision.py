@@ -55,7 +55,8 @@ def plain_precision(
     boxes, listed = len(matches.true_image), len(matches.image)
     total, pulls, clusters = 0.0, np.zeros(listed), codes[matches.image]
     place = np.empty(listed, int)  # Once they are put in order of cluster.
-    place[np.argsort(clusters, kind="stable")] = np.arange(listed)
+    narrow = clusters.astype(np.min_scalar_type(count))  # NumPy sorts 16 bits or fewer in linear time.
+    place[np.argsort(narrow, kind="stable")] = np.arange(listed)
     sizes = np.bincount(clusters, minlength=count)
     starts = sizes.cumsum() - sizes
     for threshold in thresholds:

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import from_json
+
 from visado.datasets.boxes.annotations import Annotations, Box, ImagesToBox
 from visado.datasets.text_files import open_text
 from visado.errors import DataError, some
@@ -30,7 +32,9 @@ def load_json(path: Path) -> Any:
     with open_text(path, MAX_COCO_MB) as text:
         source = text.read()
     try:
-        return json.loads(source, object_hook=_without_masks if '"segmentation"' in source else None)
+        if '"segmentation"' in source:  # Outlines would fill the memory, so each is dropped as it is read.
+            return json.loads(source, object_hook=_without_masks)
+        return from_json(source)
     except (ValueError, RecursionError) as error:
         raise DataError(f"{path} is not one whole JSON document: {error}.") from None
 
