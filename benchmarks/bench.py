@@ -58,7 +58,8 @@ class Bench:
         (self.run_folder / "thresholds.toml").write_text(tomli_w.dumps(plan))
         cost = self.time(*command, *arguments)
         verdict = json.loads((self.run_folder / "reports" / "verdict.json").read_text())
-        if verdict["verdict"] == "INCOMPLETE" or any(part["problem"] for part in verdict["experiments"]):
+        unmeasured = {part["problem"] for part in verdict["experiments"]} - {None}
+        if verdict["verdict"] == "INCOMPLETE" or (unmeasured and "-x" not in arguments):
             raise SystemExit(f"the run was not complete; see {self.log}")
         return cost
 
