@@ -298,6 +298,32 @@ def test_any_task_gives_the_figures_of_a_dataset_of_just_those_images(study, set
         ]
 
 
+@pytest.mark.parametrize("check", ["boxes", "comparison"])
+def test_map_waits_for_a_rare_class(study, check):
+    """COCO's mean passes over a class with no true box, so the first images alone would give 1."""
+    detection(study)
+    study.plan["model"]["classes"].append("rare")
+    study.plan["references"] = {"old": {"path": "model.onnx"}}
+    limits = {"boxes": {"min": {"map50": 0.6}}, "comparison": {"against": "old", "max": {"map50_drop": 0.5}}}
+    study.plan["gates"] = {"placed": {"check": check} | limits[check]}
+    assert flow(checked(study))["read"] == 100
+    for path in unread_files(study)[:3]:
+        Path("boxes", path.parent.name, path.name).with_suffix(".txt").write_text("1 0.5 0.5 0.2 0.2\n")
+    run = checked(study)
+    assert flow(run)["read"] > 100
+    assert check == "comparison" or run.entry("placed", "map50")["status"] != "PASS"
+
+
+def test_a_loss_waits_for_an_ungradable_case(study):
+    relabel(study, lambda n, colour: "blurred" if n == 5 else colour)
+    study.plan["datasets"]["leaves"]["ungradable"] = ["blurred"]
+    study.plan["gates"]["right"] = {"max": {"cross_entropy": 3}}
+    early = checked(study)
+    study.plan["visado"]["sequential"] = False
+    assert early.statuses() == checked(study).statuses()
+    assert flow(early)["ungradable"] == 1 and flow(early)["read"] > 100
+
+
 def test_compare_proves_a_flip_rate_on_350_images(study, capfd):
     flags = ["--images", "leaves", "--output", "logits", "--resize", "stretch", "--sequential"]
     assert main(["compare", "model.onnx", "model.onnx", *flags]) == 0

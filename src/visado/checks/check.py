@@ -178,6 +178,10 @@ class Check(Gate):
         """What is recorded beside a figure: its basis, any doubt, the cases behind it, where errors are."""
         return {}
 
+    def stands_for_all(self, store: Store, figure: str, part: Slice) -> bool:
+        """At an early look: whether the figure means on the images read what it would on all of them."""
+        return True
+
     def best_case(self, store: Store, figure: str, part: Slice, unseen: np.ndarray) -> Figure | None:
         """The figure if every unseen image is right, where that bounds it. `-x` refuses on this."""
         return None

@@ -20,7 +20,7 @@ from visado.inference.passes import Source
 from visado.plan.schema import Plan
 from visado.plan.validate import require_images, require_known
 from visado.stats.estimate import Sampling
-from visado.stats.metric import DROP, Support, in_full
+from visado.stats.metric import DROP, Sample, Support, in_full
 from visado.tasks.outputs import Outputs
 from visado.tasks.registry import task_of
 
@@ -116,6 +116,9 @@ class ComparisonCheck(PairedCheck, SlicedCheck):
         if part is not None:
             return _both_within(store, self, figure if figure in BOX_DROPS else "", part)
         return self.pairing(store, Source(self.dataset, self.against), Source(self.dataset), figure)
+
+    def sample_for(self, store: Store, figure: str, part: Slice) -> Sample:
+        return self.both(store, figure, part.part).samples[1]
 
     def differences(self, store: Store, part: str | None = None) -> np.ndarray:
         """The largest score difference in each image, or 0 outside the slice."""

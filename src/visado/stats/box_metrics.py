@@ -71,6 +71,12 @@ class MatchedBoxes(Sample):
             self._sized[name] = MatchedBoxes(self.images, self.within(AREAS[name]), sampling=self.sampling)
         return self._sized[name]
 
+    def left_out(self, metric: str) -> list[int]:
+        if not metric.startswith("map"):
+            return []
+        boxes = (self.of_size(metric) if metric in AREAS else self).true_boxes
+        return [at for at, count in enumerate(boxes) if not count]
+
     def support(self, metric: str, at: int | None) -> Support:
         return Support(self.images, "images")
 

@@ -39,6 +39,10 @@ class Sample(ABC):
     def counts(self, at: int | None) -> dict[str, int] | None:
         return None
 
+    def left_out(self, metric: str) -> list[int]:
+        """The classes that a mean passes over for want of a case. Most means are undefined instead."""
+        return []
+
     def position(self, class_name: str | None) -> int | None:
         return None if class_name is None else self.classes.index(class_name)
 

@@ -69,12 +69,13 @@ def is_decided(so_far: Store, dataset: str, limits: list[Entry]) -> bool:
 
 
 def _is_settled(store: Store, entry: Entry) -> bool:
-    if (figure := figure_of(store, entry)) is None:
+    figure, gate = figure_of(store, entry), checks_of(store.plan)[entry.gate]
+    if figure is None or figure.estimate is None or not gate.stands_for_all(store, entry.metric, entry.slice):
         return False
     result = judge(store, entry, figure, lambda _: None)
     # An estimate is on one side of its limit from the first image on, so only bounds can end a pass.
     status = status_of(result.model_copy(update={"gate_on": "bound"}))
-    is_enough = not result.exact or len(store.cases(store.plan.gates[entry.gate].dataset)) >= looks.FAIR_SIZE
+    is_enough = not result.exact or len(store.cases(gate.dataset)) >= looks.FAIR_SIZE
     return status == "FAIL" or (status == result.status == "PASS" and is_enough)
 
 

@@ -106,6 +106,17 @@ class QuestionCheck(Check):
         """What the figure is computed on. An ungradable unit has the truth that is worst for it."""
         return _worst_case(store, self, figure, part) or self.sample(store, part.part)
 
+    def stands_for_all(self, store: Store, figure: str, part: Slice) -> bool:
+        listed, metric = store.listed(self.dataset), self.metric(figure, store.plan)
+        if metric is None:
+            return True
+        if listed.ungradable.any() and not store.cases(self.dataset).ungradable.any():
+            return False  # No interval allows for a case whose harm has no bound.
+        if listed.boxes is None:
+            return True
+        left_out = self.sample_for(store, figure, part).left_out(metric.name)
+        return not np.isin(listed.boxes.label[~listed.boxes.crowd], left_out).any()
+
     def where(self, part: str | None) -> str:
         return self.dataset + (f", rule {self.rule}" if self.rule else "")
 
