@@ -6,8 +6,7 @@ import gc
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +15,7 @@ import pytest
 from visado import hooks
 from visado.checks.shipped import SHIPPED
 from visado.errors import VisadoError
+from visado.garbage import uncollected
 from visado.session.locate import (
     RUN_PLUGIN,
     current_run,
@@ -98,23 +98,11 @@ def pytest_configure(config: pytest.Config) -> None:
         raise pytest.UsageError("python -O with --assert=plain removes the gates' assertions; drop either")
     if "visado.suite" not in sys.modules:  # Unless pytest rewrites them, python -O removes its assertions.
         pytest.register_assert_rewrite("visado.suite")
-    with _unswept():
+    with uncollected():  # The libraries' objects last as long as the process; sweeping them costs 0.4 s.
         from visado.session.plan_run import PlanRun
 
-    config.pluginmanager.register(PlanRun(config, plan, _cache(options, start)), RUN_PLUGIN)
-
-
-@contextmanager
-def _unswept() -> Iterator[None]:
-    """The libraries' objects last as long as the process; sweeping them for garbage costs 0.4 s a run."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
         gc.freeze()
-        if was_enabled:
-            gc.enable()
+    config.pluginmanager.register(PlanRun(config, plan, _cache(options, start)), RUN_PLUGIN)
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

@@ -1,8 +1,7 @@
 """A detector's stored predictions as COCO results, whose ids are those of the dataset's COCO file."""
 
-import gc
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
@@ -12,21 +11,10 @@ from visado.datasets.boxes.coco import JsonObject, corners_of, load_json, seems_
 from visado.datasets.cases import Cases
 from visado.datasets.predictions import UNUSED_ROWS, Rows
 from visado.errors import DataError, some
+from visado.garbage import uncollected
 
 
-@contextmanager
-def _without_collecting() -> Iterator[None]:
-    """JSON makes no cycles, and the search for them in a million new objects costs more than the parsing."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
-@_without_collecting()
+@uncollected()  # The search for cycles in a million new objects would cost more than the parsing.
 def read_results(path: Path, cases: Cases) -> tuple[Rows, np.ndarray]:
     """Rows of the score and the corners, and the class of each."""
     records = load_json(path)
