@@ -85,7 +85,7 @@ def test_a_clearly_good_model_passes_at_the_first_look(study, monkeypatch):
     assert entry["low"] == pytest.approx(binomtest(100, 100).proportion_ci(0.998).low)
     for text in (run.output, *((study.reports / name).read_text() for name in ("report.html", "summary.md"))):
         assert "100 of 660 images were read" in text
-        assert "The other 560 images of leaves were not checked for damage" in text
+        assert "The other 560 images were not checked for damage" in text
     assert "95% confidence" not in (study.reports / "report.html").read_text()
 
 
@@ -103,7 +103,7 @@ def test_a_clearly_bad_model_fails_early_and_is_diagnosed(study):
     study.plan["visado"] |= {"diagnose": True, "show_images": True}
     run = checked(study)
     assert (run.verdict["verdict"], flow(run)["read"]) == ("FAIL", 100)
-    assert run.verdict["causes"]
+    assert run.verdict["causes"] and "Diagnosis had only the images that were read" in run.output
 
 
 @pytest.mark.parametrize("gate_on", ["bound", "estimate"])
@@ -166,6 +166,7 @@ def test_what_needs_no_pixels_is_checked_on_every_image(study):
     study.plan["datasets"]["seen"] = {"role": "training", "images": "seen"}
     run = checked(study)
     assert (run.verdict["verdict"], flow(run)["read"]) == ("INCONCLUSIVE", 100)
+    assert "100 of 660 images of leaves were read" in run.verdict["summary"]
     assert "also occur in seen" in run.entry("right", "accuracy")["doubt"]
 
     del study.plan["datasets"]["seen"]

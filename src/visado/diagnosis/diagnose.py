@@ -66,6 +66,8 @@ def _causes(runner: Runner, results: list[Result]) -> list[Cause]:
     found = runner.remember(parts, lambda: _first_cause(runner, searches))
     if found is None:
         runner.notes.append(TRIED.format(some(failures)))
+    if any(store.read(search.dataset) is not None for search in searches):
+        runner.notes.append("Diagnosis had only the images that were read, and may show more on all of them.")
     return [] if found is None else [Cause.model_validate(found)]
 
 

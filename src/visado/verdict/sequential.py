@@ -79,10 +79,14 @@ def _is_settled(store: Store, entry: Entry) -> bool:
     return status == "FAIL" or (status == result.status == "PASS" and is_enough)
 
 
+def _of(store: Store, dataset: str) -> str:
+    return f" of {dataset}" * (len(store.plan.datasets) > 1)
+
+
 def how_many_read(store: Store) -> Iterator[str]:
     for name in store.known_digests:
         if (read := store.read(name)) is not None:
-            yield f"In {name}, {len(read):,} of {len(store.listed(name)):,} images were read."
+            yield f"{len(read):,} of {len(store.listed(name)):,} images{_of(store, name)} were read."
 
 
 def unchecked(store: Store, results: list[Result]) -> Iterator[str]:
@@ -100,8 +104,8 @@ def unchecked(store: Store, results: list[Result]) -> Iterator[str]:
             *dict.fromkeys(result.metric for result in results if result.exact and result.gate in gates),
         ]
         yield (
-            f"The other {len(store.listed(name)) - len(read):,} images of {name} were not checked for "
-            f"{', '.join(missed[:-1])} or {missed[-1]}."
+            f"The other {len(store.listed(name)) - len(read):,} images{_of(store, name)} were not checked "
+            f"for {', '.join(missed[:-1])} or {missed[-1]}."
         )
 
 
