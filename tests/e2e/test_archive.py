@@ -248,7 +248,7 @@ def test_the_previous_archive_is_never_overwritten(project, failing):
     assert (run.code, failing.read_bytes()) == (4, before)
 
 
-@pytest.mark.parametrize("archive", ["format-1-detector.zip", "format-1-classifier.zip"])
+@pytest.mark.parametrize("archive", sorted(path.name for path in STORED.glob("*.zip")))
 def test_archives_of_every_released_format_still_verify(archive):
     checked = verify_archive(STORED / archive)
     assert (checked.evidence.verdict, checked.faults) == ("PASS", [])

@@ -7,13 +7,12 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from archives import STORED
 
 from visado import api
 from visado.cli import main
 from visado.errors import VisadoError
 from visado.session.publish import OUTPUTS
-
-STORED = Path(__file__).parent / "stored"
 
 
 @pytest.fixture
