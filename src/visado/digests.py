@@ -15,8 +15,9 @@ from typing import NamedTuple, Protocol, TypeVar
 T = TypeVar("T")
 
 SETTLING_SECONDS = 2.0  # Far longer than a tick of any clock that counts fractions of a second.
-# Only these are known to keep a change time. FAT, exFAT and FUSE mounts may repeat another time in its place.
-LOCAL = {"apfs", "btrfs", "ext2", "ext3", "ext4", "f2fs", "overlay", "tmpfs", "ufs", "xfs", "zfs"}
+# Only these are known to keep a change time. FAT, exFAT and FUSE mounts may repeat another time in its place,
+# and tmpfs does not move it for a write through a memory map.
+LOCAL = {"apfs", "btrfs", "ext2", "ext3", "ext4", "f2fs", "overlay", "ufs", "xfs", "zfs"}
 REMOTE = {"ceph", "gpfs", "lustre", "nfs", "nfs4"}  # Their times come from another machine's clock.
 
 
@@ -92,14 +93,24 @@ def _noted(path: Path, read: Callable[[BufferedReader], tuple[T, "hashlib._Hash"
     began = time.time()
     with path.open("rb") as file:  # By descriptor, since the path may come to name another file.
         stamp = Stamp.of(os.fstat(file.fileno()))
+        is_settled = _record is not None and _settled_at(_record, path, stamp) < began and _is_saved(file)
         content, hashed = read(file)
         is_steady = stamp == Stamp.of(os.fstat(file.fileno()))
     digest = hashed.hexdigest()
     if _record:
         _met[str(path)] = hash(stamp)
-        if is_steady and _settled_at(_record, path, stamp) < began:
+        if is_steady and is_settled:
             _record.put(f"digest {stamp}", digest.encode())
     return content, digest
+
+
+def _is_saved(file: BufferedReader) -> bool:
+    """A write through a memory map moves the change time only if its page was saved since the last one."""
+    try:
+        os.fsync(file.fileno())
+    except OSError:
+        return False
+    return True
 
 
 def _settled_at(record: Memory, path: Path, stamp: Stamp) -> float:

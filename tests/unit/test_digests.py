@@ -1,6 +1,7 @@
 """A recorded digest stands in for reading a file only where no edit can have gone unseen."""
 
 import hashlib
+import mmap
 import os
 import time
 from types import SimpleNamespace
@@ -178,3 +179,18 @@ def test_a_pass_files_results_under_the_hash_of_what_it_read(tmp_path, record):
     assert run("old") == second  # The record is believed, so the file is not read.
     assert run("new") == first
     assert run("old") == first
+
+
+def test_a_second_write_through_an_open_memory_map_is_seen(tmp_path, clock):
+    """On the real file system, since it is the kernel that decides when the change time moves."""
+    (path := tmp_path / "file").write_bytes(b"first")
+    digests.keep_in(Cache(tmp_path / "digests.sqlite"))
+    try:
+        with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+            mapped[:] = b"other"
+            time.sleep(TICK)
+            assert digest_of_file(path) == sha256(b"other")
+            mapped[:] = b"third"
+        assert digest_of_file(path) == sha256(b"third")
+    finally:
+        digests.keep_in(None)
