@@ -14,18 +14,6 @@ from visado.inference import engine, jobs
 IMAGES = 300
 
 
-def save_red_detector(path, strength):
-    """One box, whose score is `strength` times the mean of the red channel."""
-    matrix = np.zeros((3, 6), np.float32)
-    matrix[0, 4] = strength
-    nodes = [
-        graphs.node("ReduceMean", ["x"], ["colour"], axes=[2, 3], keepdims=0),
-        graphs.node("MatMul", ["colour", "matrix"], ["score"]),
-        graphs.node("Add", ["score", "box"], ["y"]),
-    ]
-    graphs.save(path, nodes, {"matrix": matrix, "box": np.float32([[[1, 1, 6, 6, 0, 0]]])})
-
-
 @pytest.fixture(params=["classifier", "detector"])
 def release(request, project, monkeypatch):
     """A passing model, and in blind.onnx one that never sees red."""
@@ -35,8 +23,8 @@ def release(request, project, monkeypatch):
         save_colour_classifier(project.path / "blind.onnx", np.diag([-1, 12, 12]))
         project.plan["gates"]["right"] = {"min": {"macro_f1": 0.9, "accuracy": 0.95}}
     else:
-        save_red_detector(project.path / "model.onnx", 1)
-        save_red_detector(project.path / "blind.onnx", 0)
+        graphs.red_detector(project.path / "model.onnx", (1, 1, 6, 6))
+        graphs.red_detector(project.path / "blind.onnx", (1, 1, 6, 6), strength=0)
         project.plan["model"] |= {"output": "yolo-end2end", "classes": ["spot"]}
         project.plan["datasets"]["leaves"] |= {"positive": ["red"], "negative": ["green", "blue"]}
         project.plan["rules"]["half"] = {"tau": 0.5}

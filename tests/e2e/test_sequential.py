@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from checking import checked
-from graphs import node, save
+from graphs import node, red_detector, save
 from kit import COLOURS, save_colour_classifier
 from scipy.stats import binomtest
 from segmenting import add_segmenter
@@ -19,18 +19,7 @@ from visado.inference import engine, jobs
 
 IMAGES = 660  # So there are looks after 100 and 350.
 SCREENING = {"positive": ["red"], "negative": ["green", "blue"]}
-
-
-def save_lister(path):
-    """One box over the image's left half, which scores its mean red."""
-    matrix = np.zeros((3, 6), np.float32)
-    matrix[0, 4] = 1
-    nodes = [
-        node("ReduceMean", ["x"], ["colour"], axes=[2, 3], keepdims=0),
-        node("MatMul", ["colour", "matrix"], ["score"]),
-        node("Add", ["score", "box"], ["y"]),
-    ]
-    return save(path, nodes, {"matrix": matrix, "box": np.float32([[[0, 0, 4, 8, 0, 0]]])})
+LEFT_HALF = (0, 0, 4, 8)
 
 
 def relabel(project, label=lambda n, colour: colour, **columns):
@@ -227,7 +216,7 @@ def test_x_still_refuses_before_the_first_look(study):
 
 
 def detection(project):
-    save_lister("model.onnx")
+    red_detector("model.onnx", LEFT_HALF)
     project.plan["model"] |= {"output": "yolo-end2end", "classes": ["spot"]}
     for path in Path("leaves").rglob("*.png"):
         label = Path("boxes", *path.parts[1:]).with_suffix(".txt")
@@ -333,7 +322,7 @@ def test_compare_proves_a_flip_rate_on_350_images(study, capfd):
 
 
 def test_a_score_difference_is_judged_on_those_read_and_never_on_few(study):
-    old, new = save_lister("old.onnx"), save_lister("new.onnx")
+    old, new = red_detector("old.onnx", LEFT_HALF), red_detector("new.onnx", LEFT_HALF)
     keys = {"output": "yolo-end2end", "resize": "stretch", "max_flip_rate": 0.2, "min_box_iou": 0.5}
     evidence = api.compare(old, new, "leaves", sequential=True, **keys)
     assert (evidence.verdict, evidence.datasets[0].read) == ("PASS", 350)

@@ -45,3 +45,15 @@ def spec(path=None, output="logits", classes="rgb", preprocess=None, **keys):
 
 def flat(*colour, size=(12, 20)):
     return np.full((*size, 3), colour, np.uint8)
+
+
+def red_detector(path, box, strength=1):
+    """One box, whose score is `strength` times the mean of the red channel."""
+    matrix = np.zeros((3, 6), np.float32)
+    matrix[0, 4] = strength
+    nodes = [
+        node("ReduceMean", ["x"], ["colour"], axes=[2, 3], keepdims=0),
+        node("MatMul", ["colour", "matrix"], ["score"]),
+        node("Add", ["score", "box"], ["y"]),
+    ]
+    return save(path, nodes, {"matrix": matrix, "box": np.float32([[[*box, 0, 0]]])})

@@ -1,6 +1,5 @@
 """Fills a store: it reads the data and runs the models, once each."""
 
-import hashlib
 import json
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
@@ -189,7 +188,7 @@ class Runner:
 
     def pixels(self, dataset: str, cases: Sequence[int] | np.ndarray) -> Iterator[np.ndarray]:
         keep_opencv_serial()  # As in a pass, so that timings do not depend on whether one ran.
-        return self._read(dataset, cases, lambda data, bits: decode(data, bits).pixels)
+        return self._read(dataset, cases, lambda data, _, bits: decode(data, bits).pixels)
 
     def on_image(self, dataset: str, case: int, work: Callable[[np.ndarray], T]) -> T:
         """As in a pass, a fault of the model or of the user's code names the image."""
@@ -202,11 +201,9 @@ class Runner:
 
     def file_digests(self, dataset: str, cases: Sequence[int] | np.ndarray) -> list[str]:
         """What the pixels of a few cases depend on, without a pass over all: the bytes, and any depth."""
-
-        def digest(data: bytes, bits: int | None) -> str:
-            return hashlib.sha256(data).hexdigest() + (f":{bits}" if is_16_bit(data) else "")
-
-        return list(self._read(dataset, cases, digest))
+        return list(
+            self._read(dataset, cases, lambda _, digest, bits: f"{digest}:{bits}" if bits else digest)
+        )
 
     def order(self, dataset: str) -> np.ndarray:
         self.cases(dataset)
@@ -277,7 +274,7 @@ class Runner:
         return paths
 
     def _read(
-        self, dataset: str, cases: Sequence[int] | np.ndarray, use: Callable[[bytes, int | None], T]
+        self, dataset: str, cases: Sequence[int] | np.ndarray, use: Callable[[bytes, str, int | None], T]
     ) -> Iterator[T]:
         for path in (self._paths(dataset)[case] for case in cases):
             with about_file(path):
@@ -286,7 +283,7 @@ class Runner:
             self._require_unchanged(path, digest)
             bits = self._depth(dataset) if needs_depth else None
             with about_file(path):
-                yield use(data, bits)
+                yield use(data, digest, bits)
 
     def _depth(self, dataset: str) -> int:
         """One for all of its 16-bit files. Unless it is declared, that takes a look at each of them."""

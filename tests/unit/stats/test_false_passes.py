@@ -81,21 +81,16 @@ def test_more_cases_let_a_model_nearer_to_its_limit_pass(family):
     assert {name: x.gap for name, x in many.items() if not x.gap < few[name].gap / 2} == {}
 
 
-@pytest.mark.parametrize("family", POPULATIONS)
-def test_the_stored_results_are_of_todays_methods_and_within_the_target(family):
-    rows, figures = table.load(family)["figures"], POPULATIONS[family].figures
+@pytest.mark.parametrize(
+    ("family", "part", "flag"),
+    [(name, "figures", "") for name in POPULATIONS]
+    + [(name, "sequential", "--sequential ") for name, each in POPULATIONS.items() if each.can_end_early],
+)
+def test_the_stored_results_are_of_todays_methods_and_within_the_target(family, part, flag):
+    rows, figures = table.load(family)[part], POPULATIONS[family].figures
     stored = {name: row["version"] for name, row in rows.items()}
     today = {name: figure.version for name, figure in figures.items()}
-    assert stored == today, f"run: python -m benchmarks.false_passes {family}"
-    assert {name: row for name, row in rows.items() if row["false_passes"] > allowed(row["studies"])} == {}
-
-
-@pytest.mark.parametrize("family", [name for name, each in POPULATIONS.items() if each.can_end_early])
-def test_the_stored_results_of_sequential_runs_are_within_the_target(family):
-    rows, figures = table.load(family)["sequential"], POPULATIONS[family].figures
-    stored = {name: row["version"] for name, row in rows.items()}
-    today = {name: figure.version for name, figure in figures.items()}
-    assert stored == today, f"run: python -m benchmarks.false_passes --sequential {family}"
+    assert stored == today, f"run: python -m benchmarks.false_passes {flag}{family}"
     assert {name: row for name, row in rows.items() if row["false_passes"] > allowed(row["studies"])} == {}
 
 
